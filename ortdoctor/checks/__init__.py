@@ -1,0 +1,1 @@
+"""Evidence to findings. The rules are pure functions: no I/O and no ONNX Runtime."""

@@ -1,0 +1,56 @@
+"""Runs every rule, and orders the findings."""
+
+import importlib
+import pkgutil
+
+import msgspec
+
+from ortdoctor import checks
+from ortdoctor.checks.pages import page
+from ortdoctor.checks.registry import CHECKS, Observation
+from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.finding import SEVERITIES, Finding, Remedy
+
+
+def judge(evidence: Evidence) -> list[Finding]:
+    """All findings: by severity, then measured gains, then by estimated cost."""
+    for module in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
+        importlib.import_module(module.name)
+    ranked = [
+        (_finding(rule, observation, evidence), observation.cost)
+        for rule, check in CHECKS
+        for observation in check(evidence)
+    ]
+    ranked.sort(key=lambda pair: _rank(*pair))
+    return [finding for finding, _ in ranked]
+
+
+def _rank(finding: Finding, cost: float) -> tuple[int, float, str]:
+    speedup = finding.remedy.speedup if finding.remedy else None
+    return SEVERITIES.index(finding.severity), -(speedup.ratio if speedup else cost), finding.rule
+
+
+def _finding(rule: str, seen: Observation, evidence: Evidence) -> Finding:
+    return Finding(
+        rule=rule,
+        severity=seen.severity or page(rule).severity,
+        basis=seen.basis,
+        message=seen.message,
+        title=page(rule).title,
+        provider=seen.provider,
+        details=list(seen.details),
+        quote=seen.quote,
+        nodes=list(seen.nodes),
+        tensors=list(seen.tensors),
+        extent=len(seen.nodes) + len(seen.tensors) if seen.extent is None else seen.extent,
+        remedy=_with_proof(seen.remedy, evidence) if seen.remedy else None,
+    )
+
+
+def _with_proof(remedy: Remedy, evidence: Evidence) -> Remedy:
+    """Add what was measured when the remedy's fix was tried."""
+    for step in evidence.fix.steps if evidence.fix else ():
+        if step.fix == remedy.fix and step.status == "kept" and step.proof:
+            faster = step.speedup if step.speedup and step.speedup.verdict == "faster" else None
+            return msgspec.structs.replace(remedy, speedup=faster, outputs=step.proof.summary)
+    return remedy

@@ -1,0 +1,55 @@
+"""How a function becomes a rule."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from ortdoctor.schema.base import Basis
+from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.finding import Remedy, Severity
+from ortdoctor.schema.model import Model
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A finding, less what its rule's page supplies."""
+
+    message: str
+    _: KW_ONLY
+    basis: Basis = "static"
+    severity: Severity | None = None
+    """Overrides the page's default."""
+    provider: str | None = None
+    details: Sequence[str] = ()
+    quote: str = ""
+    nodes: Sequence[str] = ()
+    tensors: Sequence[str] = ()
+    extent: int | None = None
+    """By default, the number of nodes and tensors."""
+    remedy: Remedy | None = None
+    cost: float = 1.0
+    """A rough factor of slow-down. It ranks findings whose gain was not measured."""
+
+
+Check = Callable[[Evidence], Iterable[Observation]]
+ModelCheck = Callable[[Model, Evidence], Iterable[Observation]]
+
+CHECKS: list[tuple[str, Check]] = []
+
+
+def rule(rule_id: str) -> Callable[[Check], Check]:
+    """Register a check. Several may share one id, such as one for models and one for logs."""
+
+    def register(check: Check) -> Check:
+        CHECKS.append((rule_id, check))
+        return check
+
+    return register
+
+
+def model_rule(rule_id: str) -> Callable[[ModelCheck], Check]:
+    """Register a check that runs only when there is a model."""
+
+    def register(check: ModelCheck) -> Check:
+        return rule(rule_id)(lambda found: check(found.model, found) if found.model else ())
+
+    return register

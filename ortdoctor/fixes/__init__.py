@@ -1,0 +1,1 @@
+"""Model transforms, and the proof that each must pass."""

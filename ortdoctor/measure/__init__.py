@@ -1,0 +1,1 @@
+"""Timed experiments on a live runtime."""

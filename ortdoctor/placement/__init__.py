@@ -1,0 +1,1 @@
+"""Which nodes a provider leaves on the CPU, why, and the copies that follow."""

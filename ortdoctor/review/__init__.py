@@ -1,0 +1,1 @@
+"""What happens to a finished Report: storing, comparing, redacting and gating."""

@@ -1,0 +1,17 @@
+"""What changed since an earlier report."""
+
+from typing import Literal
+
+from ortdoctor.schema.base import Name, Prose, Record
+
+
+class Change(Record):
+    subject: Prose
+    before: Prose
+    after: Prose
+    effect: Literal["better", "worse", "neutral"]
+
+
+class BaselineComparison(Record):
+    name: Name
+    changes: list[Change]

@@ -1,0 +1,54 @@
+"""The machine and the runtime."""
+
+from typing import Literal
+
+from ortdoctor.schema.base import Foreign, Record
+
+
+class RuntimeInfo(Record):
+    ort_version: str
+    python_version: str
+    origin: Literal["python", "private", "installed"]
+    providers: list[str]
+    """As ORT lists them, which does not mean that they start."""
+
+
+class ProviderStatus(Record):
+    provider: str
+    starts: bool
+    problem: Foreign = ""
+    device: str = ""
+    software_device: bool = False
+
+
+class Library(Record):
+    name: str
+    needed: str | None
+    found: list[str]
+
+
+class Adapter(Record):
+    index: int
+    name: str
+    integrated: bool | None = None
+    software: bool = False
+    memory_bytes: int | None = None
+
+
+class Environment(Record):
+    system: str
+    cpu: str
+    cpu_features: list[str]
+    physical_cores: int
+    logical_cores: int
+    usable_cores: float
+    """After the affinity mask and the cgroup quota."""
+    memory_bytes: int
+    available_memory_bytes: int
+    runtime: RuntimeInfo | None = None
+    packages: dict[str, str] = {}
+    """ORT's distributions in the runtime's environment, with their versions."""
+    providers: list[ProviderStatus] = []
+    libraries: list[Library] = []
+    """CUDA, cuDNN and DirectML.dll, where the runtime uses them."""
+    adapters: list[Adapter] = []

@@ -1,0 +1,45 @@
+"""A rule's judgement, and what to do about it."""
+
+from typing import Literal
+
+from ortdoctor.schema.base import Argument, Basis, Foreign, Name, Prose, Record
+from ortdoctor.schema.measurement import SessionConfig, Speedup
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class Remedy(Record):
+    advice: Prose
+    command: list[Argument] = []
+    config: SessionConfig | None = None
+    """A session set-up, which the report turns into code."""
+    fix: str | None = None
+    """The id of the fix that applies it; that fix's proof then fills in the next two fields."""
+    speedup: Speedup | None = None
+    outputs: Prose = ""
+    """Whether the outputs change, such as "outputs equal to 2e-06"."""
+
+
+class Finding(Record):
+    rule: str
+    severity: Severity
+    basis: Basis
+    message: Prose
+    title: str = ""
+    provider: str | None = None
+    details: list[Prose] = []
+    quote: Foreign = ""
+    nodes: list[Name] = []
+    tensors: list[Name] = []
+    extent: int = 0
+    """How many nodes, copies or tensors it covers. A baseline calls a larger extent worse."""
+    remedy: Remedy | None = None
+
+
+class NotChecked(Record):
+    """A check or measurement that could not be made, and so must not be read as passed."""
+
+    subject: Prose
+    reason: Prose
+    provider: str | None = None

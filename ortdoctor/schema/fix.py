@@ -1,0 +1,58 @@
+"""What `fix` tried, and what came of it."""
+
+from typing import Literal
+
+from ortdoctor.schema.base import Argument, Name, Operator, Prose, Record
+from ortdoctor.schema.measurement import Speedup
+
+
+class Proof(Record):
+    verdict: Literal["equal", "different", "inconclusive"]
+    difference: float | None
+    """The largest difference, as a share of the largest output."""
+    tolerance: float | None
+    case_count: int
+    method: Prose
+
+    @property
+    def summary(self) -> str:
+        if self.verdict == "inconclusive":
+            return "outputs not proven equal"
+        if not self.difference:
+            return "outputs identical" if self.verdict == "equal" else "outputs differ"
+        relation = "equal to" if self.verdict == "equal" else "differ by"
+        return f"outputs {relation} {self.difference:.0e}".replace("e-0", "e-")
+
+
+class FixStep(Record):
+    fix: str
+    title: Prose
+    status: Literal["kept", "dropped", "refused", "not-tried"]
+    reason: Prose = ""
+    change_count: int = 0
+    proof: Proof | None = None
+    speedup: Speedup | None = None
+
+
+class ModelSummary(Record):
+    node_count: int
+    file_bytes: int
+    opset: int
+    load_ms: float | None = None
+    median_ms: float | None = None
+    cpu_node_counts: dict[str, int] = {}
+    memcpy_counts: dict[str, int] = {}
+
+
+class FixOutcome(Record):
+    status: Literal["written", "available", "no-gain", "refused"]
+    """"available" means that `check` proved a gain, which `command` would write."""
+    steps: list[FixStep]
+    before: ModelSummary
+    after: ModelSummary | None = None
+    proof: Proof | None = None
+    speedup: Speedup | None = None
+    output: Name | None = None
+    command: list[Argument] = []
+    ort_only_operators: list[Operator] = []
+    warnings: list[Prose] = []

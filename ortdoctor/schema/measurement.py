@@ -1,0 +1,200 @@
+"""What was run, and what it cost."""
+
+from typing import Literal
+
+import msgspec
+
+from ortdoctor.schema.base import Foreign, Name, Operator, Prose, Record, Shapes
+
+OptimizationLevel = Literal["disabled", "basic", "extended", "all"]
+
+
+class Scenario(Record):
+    """One set of inputs. Their values are never stored."""
+
+    shapes: Shapes
+    source: Literal["chosen", "flags", "file"]
+    values: dict[Name, Prose] = {}
+    """How each input was filled, such as "all ones"."""
+    dimensions: dict[Name, int] = {}
+    """The size of each free dimension, by label."""
+    notes: list[Prose] = []
+
+
+class SessionConfig(Record, omit_defaults=True):
+    """How a session is set up and called. The defaults are ORT's."""
+
+    provider: str = "cpu"
+    provider_options: dict[str, str] = {}
+    threads: int | None = None
+    spinning: bool = True
+    optimization: OptimizationLevel = "all"
+    arena: bool = True
+    dimensions: dict[Name, int] = {}
+    """Free-dimension overrides, by name."""
+    io_binding: bool = False
+    state: dict[Name, Name] = {}
+    """With io_binding: outputs that stay on the device, and the input that each one feeds."""
+    entries: dict[str, str] = {}
+    """For add_session_config_entry."""
+
+
+class Failure(Record):
+    stage: str
+    """What was being done, such as "creating the session" or "the first run"."""
+    kind: Literal["error", "crash", "timeout", "memory"]
+    message: Foreign
+
+
+class Speedup(Record):
+    """The result of a race. A ratio above 1 means that the candidate is faster."""
+
+    ratio: float
+    low: float
+    high: float
+    """`low` to `high` is the 95% interval of the ratio."""
+    verdict: Literal["faster", "slower", "same"]
+    """"same" means that no difference showed beyond the noise."""
+    baseline_ms: list[float]
+    candidate_ms: list[float]
+    """The median of each round, in order."""
+
+
+class Run(Record):
+    """The unchanged model, with default options, on one provider and one scenario."""
+
+    provider: str
+    status: Literal["ok", "failed", "skipped"]
+    shapes: Shapes = {}
+    load_ms: float | None = None
+    first_run_ms: float | None = None
+    median_ms: float | None = None
+    p95_ms: float | None = None
+    spread: float | None = None
+    """The interquartile range, as a share of the median."""
+    samples_ms: list[float] = []
+    peak_memory_bytes: int | None = None
+    output_shapes: Shapes = {}
+    output_bytes: dict[Name, int] = {}
+    active_providers: list[str] = []
+    """The providers that the session really had; ORT can drop one without raising."""
+    software_device: bool = False
+    """The device is emulated, so these times do not stand for a GPU."""
+    versus_cpu: Speedup | None = None
+    break_even_runs: int | None = None
+    """Runs until the provider has repaid its start-up; None if it never does."""
+    output_difference: float | None = None
+    """Against the CPU: the largest difference, as a share of the largest output."""
+    output_tolerance: float | None = None
+    failure: Failure | None = None
+    note: Prose = ""
+
+
+class Cost(Record):
+    """Time per run, without that of any nested subgraph."""
+
+    ms: float
+    share: float
+    calls: int
+
+
+class OperatorCost(Cost):
+    op_type: Operator
+    provider: str
+
+
+class ModuleCost(Cost):
+    module: Name
+
+
+class NodeCost(Cost):
+    name: Name
+    """The node in the user's file, where the executed node could be traced back to one."""
+    op_type: Operator
+    provider: str
+    gflops: float | None = None
+
+
+class Profile(Record):
+    """Where the time goes. Profiling slows a run, so latency comes from Run instead."""
+
+    provider: str
+    run_count: int
+    run_ms: float
+    kernel_ms: float
+    copy_ms: float
+    operators: list[OperatorCost]
+    nodes: list[NodeCost]
+    """The costliest only."""
+    modules: list[ModuleCost] = []
+    load_ms: float | None = None
+    first_run_ms: float | None = None
+    peak_gflops: float | None = None
+    """What a large MatMul reaches on this machine."""
+    truncated: bool = False
+    """Events are missing, as ORT hit its cap or the file was cut off."""
+
+
+class Buckets(Record):
+    sizes: list[int]
+    padding_waste: float
+    """The mean share of padding, for sizes spread evenly over the range."""
+    output_difference: float | None = None
+    """How far zero padding moved the outputs; None if they could not be compared."""
+
+
+class ShapeStudy(Record):
+    """What changing one free dimension costs on one provider."""
+
+    provider: str
+    dimension: Name
+    sizes: list[int]
+    """The first size, then the new one."""
+    steady_ms: float
+    new_shape_ms: float
+    new_steady_ms: float
+    return_ms: float
+    alternating_ms: float
+    """The mean run when the two sizes take turns; compare with the two steady times' mean."""
+    buckets: Buckets | None = None
+
+
+class Trial(Record):
+    """One option, raced against the default."""
+
+    option: Literal[
+        "threads",
+        "spinning",
+        "optimization",
+        "fixed-shapes",
+        "io-binding",
+        "arena",
+        "conv-search",
+        "cuda-graph",
+    ]
+    title: Prose
+    config: SessionConfig
+    speedup: Speedup | None = None
+    failure: Failure | None = None
+    gained_operators: dict[Operator, int] = {}
+    """Fused operators that only this set-up gets."""
+
+
+class ArenaStudy(Record):
+    """Memory still held after the largest scenario and then the smallest."""
+
+    retained_bytes: int
+    retained_without_arena_bytes: int
+
+
+class Measurements(Record):
+    scenarios: list[Scenario] = []
+    profiles: list[Profile] = []
+    shape_studies: list[ShapeStudy] = []
+    trials: list[Trial] = []
+    arena: ArenaStudy | None = None
+    recurrent_state: dict[Name, Name] = {}
+    """Outputs that look like the next call's inputs."""
+    best_config: SessionConfig = msgspec.field(default_factory=SessionConfig)
+    busy_share: float | None = None
+    """The share of the usable cores that other programs took meanwhile."""

@@ -1,0 +1,75 @@
+"""What can be read from a model file."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ortdoctor.schema.base import Dimension, Name, Operator, Prose, Record
+from ortdoctor.schema.graph import Graph
+
+
+class TensorInfo(Record):
+    name: Name
+    dtype: str
+    shape: list[Dimension] | None
+
+
+class Axis(Record):
+    input: Name
+    index: int
+
+
+class FreeDimension(Record):
+    """Input axes that change size together."""
+
+    label: Name
+    """Its name if it has a usable one, and otherwise its position, such as "x[3]"."""
+    spelling: Literal["named", "unnamed", "?", "-1"]
+    role: Literal["batch", "channels", "depth", "height", "width", "length", "past", "other"]
+    axes: list[Axis]
+    conv_count: int = 0
+    """Convolutions whose input shape changes with it."""
+    depthwise_count: int = 0
+
+
+class ModelFacts(Record):
+    name: Name
+    sha256: str
+    file_bytes: int
+    ir_version: int
+    opsets: dict[Operator, int]
+    producer: Name
+    inputs: list[TensorInfo]
+    """The inputs that a caller must feed, so without initializers."""
+    outputs: list[TensorInfo]
+    node_count: int
+    conv_count: int
+    conv_kinds: dict[str, int]
+    """Each convolution counts once: standard, depthwise, pointwise, transposed or quantized."""
+    op_counts: dict[Operator, int]
+    parameter_count: int
+    weight_bytes: int
+    free_dimensions: list[FreeDimension]
+    external_files: list[Name] = []
+    metadata: dict[Name, Name] = {}
+
+
+class Defect(Record):
+    """Something in the file that stops any runtime from loading it."""
+
+    kind: Literal["graph", "external-data"]
+    message: Prose
+    nodes: list[Name] = []
+
+
+@dataclass
+class Model:
+    """All that the rules may know about a model. Only `facts` is stored in the report."""
+
+    facts: ModelFacts
+    graph: Graph
+    """The file's graph, with local functions inlined and shapes inferred where they can be."""
+    defects: list[Defect] = field(default_factory=list)
+    shape_sources: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For each tensor, the labels of the free dimensions that its shape changes with."""
+    denormal_shares: dict[str, float] = field(default_factory=dict)
+    """For each float32 weight with subnormal values, their share of a sample of it."""

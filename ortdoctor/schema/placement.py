@@ -1,0 +1,82 @@
+"""Where a provider runs each node."""
+
+from typing import Literal
+
+from ortdoctor.schema.base import Basis, Name, Operator, Prose, Record
+
+Reason = Literal[
+    "no-kernel", "opset", "type", "attribute", "shape-arithmetic", "dragged", "unknown"
+]
+
+
+class CpuNode(Record):
+    name: Name
+    op_type: Operator
+    reason: Reason
+    detail: Prose = ""
+
+
+class Cure(Record):
+    """A change that was checked by predicting again, and what would remain after it."""
+
+    kind: Literal["opset", "release", "fixed-shape", "float-model"]
+    target: str
+    """The opset or the ORT release, where the kind has one."""
+    cpu_node_count: int
+    memcpy_count: int
+    cured_nodes: list[Name] = []
+
+
+class Island(Record):
+    """Connected CPU nodes."""
+
+    nodes: list[Name]
+    reason: Reason
+    cause: Prose
+    copy_count: int
+    crossing_bytes: int | None
+    """Per run, at the first scenario's shapes; None if the shapes depend on data."""
+    start: int
+    end: int
+    """The first and last node's position in execution order, out of Placement.node_count."""
+
+
+class Copy(Record):
+    tensor: Name
+    direction: Literal["to-host", "to-device"]
+    byte_count: int | None = None
+    position: int | None = None
+
+
+class Fusion(Record):
+    """How many of DirectML's nodes can be compiled into fused graphs."""
+
+    node_count: int
+    fusable: int
+    fusable_when_fixed: int | None
+
+
+class ReleasePlacement(Record):
+    ort_version: str
+    loads: bool
+    cpu_node_count: int
+    fallback_count: int
+    """CPU nodes other than shape arithmetic."""
+    memcpy_count: int
+
+
+class Placement(Record):
+    ort_version: str
+    basis: Basis
+    exact: bool
+    memcpy_count: int
+    cpu_nodes: list[CpuNode]
+    node_count: int = 0
+    """Nodes that were placed: those left after ORT's basic optimizations."""
+    note: Prose = ""
+    """Why it is approximate, and the flag that makes it exact."""
+    islands: list[Island] = []
+    copies: list[Copy] = []
+    cures: list[Cure] = []
+    fusion: Fusion | None = None
+    by_release: list[ReleasePlacement] = []

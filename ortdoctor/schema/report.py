@@ -1,0 +1,46 @@
+"""The one result from which every output format is rendered."""
+
+from typing import Literal
+
+import msgspec
+
+from ortdoctor.schema.base import Argument, Prose, Record
+from ortdoctor.schema.baseline import BaselineComparison
+from ortdoctor.schema.environment import Environment
+from ortdoctor.schema.finding import Finding, NotChecked
+from ortdoctor.schema.fix import FixOutcome
+from ortdoctor.schema.log import LoggedSession
+from ortdoctor.schema.measurement import Measurements, Run
+from ortdoctor.schema.model import ModelFacts
+from ortdoctor.schema.placement import Placement
+
+SCHEMA_VERSION = 1
+
+
+class Report(Record, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    tool_version: str
+    kind: Literal["check", "fix", "triage", "env"]
+    created: str
+    """UTC, in ISO 8601."""
+    command: list[Argument]
+    """Reproduces the run. Files are given by their names alone."""
+    verdict: Prose
+    complete: bool = True
+    """False if a measurement was started and could not be finished."""
+    redacted: bool = False
+    ort_version: str | None = None
+    providers: list[str] = []
+    """The providers under review."""
+    model: ModelFacts | None = None
+    findings: list[Finding] = []
+    """The most important first."""
+    not_checked: list[NotChecked] = []
+    placement: dict[str, Placement] = {}
+    runs: list[Run] = []
+    """The first is the unchanged model on the CPU, with default options."""
+    measurements: Measurements = msgspec.field(default_factory=Measurements)
+    fix: FixOutcome | None = None
+    logs: list[LoggedSession] = []
+    environment: Environment | None = None
+    baseline: BaselineComparison | None = None

@@ -1,0 +1,32 @@
+"""Where the tools and tests keep downloads: models, and environments with other runtimes."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+
+def cache_folder(name: str) -> Path:
+    root = os.environ.get("ORTDOCTOR_DEV_CACHE") or platformdirs.user_cache_dir("ortdoctor-dev")
+    folder = Path(root, name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def python_with(*requirements: str, then: str | None = None) -> Path:
+    """The Python of a cached environment that holds these packages, and `then` on top of them."""
+    key = hashlib.sha256(repr((sorted(requirements), then, sys.version)).encode()).hexdigest()
+    folder = cache_folder("environments") / key[:12]
+    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "ready").exists():
+            subprocess.run([*uv, "venv", "--clear", "-p", sys.executable, folder], check=True)
+            for step in (requirements, [then]) if then else (requirements,):
+                subprocess.run([*uv, "pip", "install", "-p", python, *step], check=True)
+            (folder / "ready").touch()
+    return python
