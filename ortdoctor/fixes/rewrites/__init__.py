@@ -1,0 +1,1 @@
+"""The rewrites that `fix` tries by default, one in each file."""

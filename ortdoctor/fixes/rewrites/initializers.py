@@ -1,0 +1,26 @@
+"""Make weights constant, and drop those that nothing reads."""
+
+import onnx_ir as ir
+
+from ortdoctor.fixes.transform import Target
+
+
+def make_constant(model: ir.Model, target: Target) -> int:
+    if model.ir_version < 4:  # Up to IR 3 the listing is mandatory, and ORT ignores it.
+        return 0
+    inputs = model.graph.inputs
+    required = [value for value in inputs if not value.is_initializer()]
+    count = len(inputs) - len(required)
+    inputs.clear()
+    inputs.extend(required)
+    return count
+
+
+def drop_unused(model: ir.Model, target: Target) -> int:
+    count = 0
+    for graph in model.graphs():
+        for name, value in list(graph.initializers.items()):
+            if not (value.uses() or value.is_graph_output() or value.is_graph_input()):
+                del graph.initializers[name]
+                count += 1
+    return count
