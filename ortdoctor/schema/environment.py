@@ -4,6 +4,9 @@ from typing import Literal
 
 from ortdoctor.schema.base import Foreign, Record
 
+CUDA, CUDNN = "CUDA", "cuDNN"
+DIRECTML, SYSTEM_DIRECTML = "DirectML.dll", "DirectML.dll in System32"
+
 
 class RuntimeInfo(Record):
     ort_version: str
@@ -19,12 +22,18 @@ class ProviderStatus(Record):
     problem: Foreign = ""
     device: str = ""
     software_device: bool = False
+    """The device is emulated or a stub, so its times do not stand for a GPU."""
+    missing_library: str = ""
+    """The file that the provider could not load, without its folder."""
 
 
 class Library(Record):
     name: str
     needed: str | None
     found: list[str]
+    """The versions that the system's loader can reach."""
+    in_packages: list[str] = []
+    """The versions inside Python packages, which ORT sees only if they are loaded first."""
 
 
 class Adapter(Record):
@@ -52,3 +61,7 @@ class Environment(Record):
     libraries: list[Library] = []
     """CUDA, cuDNN and DirectML.dll, where the runtime uses them."""
     adapters: list[Adapter] = []
+    conflicting_packages: list[str] = []
+    """Distributions that have overwritten each other's files."""
+    import_problem: Foreign = ""
+    """Why onnxruntime cannot be used in that Python."""

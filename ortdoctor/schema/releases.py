@@ -36,6 +36,8 @@ _LIMITS = {
     (1, 25): (13, 26, 5),
     (1, 32): (14, 28, 5),
 }
+# The first release whose onnxruntime-gpu wheel on PyPI needs these majors of CUDA and cuDNN.
+_CUDA = {(1, 7): ("11", "8"), (1, 19): ("12", "9"), (1, 27): ("13", "9")}
 OLDEST_RUNNABLE: Release = (1, 17)
 NEWEST_KNOWN: Release = (1, 32)
 
@@ -62,3 +64,8 @@ def first_release_loading(ir_version: int = 0, opset: int = 0, ml_opset: int = 0
         if ir_version <= limits[0] and opset <= limits[1] and ml_opset <= limits[2]:
             return release_text(release)
     return None
+
+
+def cuda_needed(release: Release) -> tuple[str, str] | None:
+    """The major versions of CUDA and cuDNN that the release's default GPU package needs."""
+    return _CUDA.get(max((first for first in _CUDA if first <= release), default=(0, 0)))
