@@ -1,0 +1,1 @@
+"""Programs for the Python that holds the provider. They import only ONNX Runtime."""
