@@ -4,12 +4,14 @@ from typing import Literal
 
 from ortdoctor.schema.base import Name, Prose, Record
 
+Effect = Literal["better", "worse", "neutral"]
+
 
 class Change(Record):
     subject: Prose
     before: Prose
     after: Prose
-    effect: Literal["better", "worse", "neutral"]
+    effect: Effect
 
 
 class BaselineComparison(Record):

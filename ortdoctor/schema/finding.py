@@ -35,6 +35,8 @@ class Finding(Record):
     extent: int = 0
     """How many nodes, copies or tensors it covers. A baseline calls a larger extent worse."""
     remedy: Remedy | None = None
+    since_baseline: Literal["new", "worse", "known"] | None = None
+    """Set by --baseline. A known finding does not fail the gate."""
 
 
 class NotChecked(Record):

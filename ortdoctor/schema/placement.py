@@ -1,5 +1,6 @@
 """Where a provider runs each node."""
 
+from collections import Counter
 from typing import Literal
 
 from ortdoctor.schema.base import Basis, Name, Operator, Prose, Record
@@ -39,6 +40,8 @@ class Island(Record):
     start: int
     end: int
     """The first and last node's position in execution order, out of Placement.node_count."""
+    unlisted: int = 0
+    """How many more nodes it has, which a page had no room to list."""
 
 
 class Copy(Record):
@@ -80,3 +83,9 @@ class Placement(Record):
     cures: list[Cure] = []
     fusion: Fusion | None = None
     by_release: list[ReleasePlacement] = []
+    unlisted: dict[Reason, int] = {}
+    """Counts of the CPU nodes that a page had no room to list."""
+
+    @property
+    def reason_counts(self) -> Counter[Reason]:
+        return Counter(node.reason for node in self.cpu_nodes) + Counter(self.unlisted)

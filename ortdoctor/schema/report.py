@@ -44,3 +44,5 @@ class Report(Record, kw_only=True):
     logs: list[LoggedSession] = []
     environment: Environment | None = None
     baseline: BaselineComparison | None = None
+    left_out: list[Prose] = []
+    """What was cut to keep a page small. `--json` cuts nothing."""

@@ -1,0 +1,123 @@
+"""Prints and writes finished reports, and works out the exit status."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from ortdoctor.checks.pages import page
+from ortdoctor.cli.destination import ensure_writable, plan, stems_of
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.files import write_text
+from ortdoctor.render.entry import Entry
+from ortdoctor.render.formats import render
+from ortdoctor.render.phrases import inert
+from ortdoctor.render.text import Screen
+from ortdoctor.review.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy, load_baselines
+from ortdoctor.schema.report import Report
+
+_WIDEST = 100
+
+
+class Delivery:
+    def __init__(
+        self, arguments: argparse.Namespace, inputs: Sequence[Path], also_read: Sequence[Path]
+    ) -> None:
+        self._format: str = arguments.format or "text"
+        self._stems = stems_of(inputs) or ["environment"]
+        self._several = len(inputs) > 1
+        self._labels = [_label(path) for path in inputs] or [""]
+        self.policy = _policy(arguments, self._stems)
+        names = self._stems
+        if arguments.redact:
+            names = [f"redacted-{number}" for number, _ in enumerate(names, 1)]
+            self._labels = names = names if self._several else ["redacted"]
+        self._destination = plan(arguments.report_path, arguments.html, arguments.format, names)
+        if self._destination:
+            ensure_writable(self._destination, [*inputs, *also_read])
+
+    def deliver(self, report: Report) -> int:
+        return self.deliver_all([report])
+
+    def deliver_all(self, results: Iterable[Report | OrtDoctorError]) -> int:
+        """Take one result for each input, in order. Each is written as soon as it arrives."""
+        entries = [self._deliver_one(index, result) for index, result in enumerate(results)]
+        if self._several and self._format != "text":
+            _print(render(entries, self._format, Screen(), several=True), sys.stdout)
+        if (to := self._destination) and to.whole:
+            _write(to.whole, render(entries, to.kind, Screen(), several=True))
+            _announce(to.whole)
+        statuses = {self.policy.exit_status(e.report) if e.report else BAD_INPUT for e in entries}
+        return next((s for s in (BAD_INPUT, FINDINGS, INCOMPLETE) if s in statuses), 0)
+
+    def _deliver_one(self, index: int, result: Report | OrtDoctorError) -> Entry:
+        label = self._labels[index]
+        if isinstance(result, OrtDoctorError):
+            _print(f"ortdoctor: {inert(str(result))}\n", sys.stderr)
+            return Entry(label, problem=self.policy.shareable(str(result)))
+        file = next(iter(self._destination.each[index:]), None) if self._destination else None
+        report = self.policy.apply(result, self._stems[index])
+        entry = Entry(label, report, file_name=file.name if file else "")
+        # The file comes first, so that a closed pipe cannot lose it; the summary is printed even
+        # if the disk is full.
+        try:
+            if file and self._destination:
+                _write(file, render([entry], self._destination.kind, Screen()))
+        finally:
+            if self._format == "text" or not self._several:
+                heading = f"\n== {inert(label)}\n" if self._several else ""
+                _print(heading + render([entry], self._format, _screen()), sys.stdout)
+        if file:
+            _announce(file)
+        return entry
+
+
+def _policy(arguments: argparse.Namespace, stems: list[str]) -> Policy:
+    return Policy(
+        select=_rules(arguments.select),
+        ignore=_rules(arguments.ignore),
+        fail_on=arguments.fail_on or "error",
+        baselines=load_baselines(Path(arguments.baseline), stems) if arguments.baseline else None,
+        redact=arguments.redact,
+    )
+
+
+def _rules(given: list[str] | None) -> frozenset[str]:
+    names = ",".join(given or []).replace(",", " ").split()
+    return frozenset(page(name).rule for name in names)
+
+
+def _label(path: Path) -> str:
+    """The path below the current folder, since a report never holds an absolute one."""
+    path, here = Path(os.path.normpath(path.absolute())), Path.cwd()
+    private = not path.is_relative_to(here) or here in Path.home().parents
+    return inert(path.name if private else path.relative_to(here).as_posix())
+
+
+def _screen() -> Screen:
+    if not sys.stdout.isatty():
+        return Screen(_WIDEST)
+    # Of the Windows consoles, only Windows Terminal is sure to understand colour codes.
+    able = "WT_SESSION" in os.environ if os.name == "nt" else os.environ.get("TERM") != "dumb"
+    width = min(shutil.get_terminal_size().columns - 1, _WIDEST)
+    return Screen(width, colour=able and not os.environ.get("NO_COLOR"))
+
+
+def _write(file: Path, text: str) -> None:
+    with suppress(OSError):  # write_text then says what is wrong.
+        file.parent.mkdir(parents=True, exist_ok=True)
+    write_text(file, text)
+
+
+def _announce(file: Path) -> None:
+    _print(f"Wrote {inert(str(file))}\n", sys.stderr)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    stream.flush()

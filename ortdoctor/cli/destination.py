@@ -1,0 +1,95 @@
+"""Decides which files the reports go to, and finds out early whether they can be written."""
+
+import itertools
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ortdoctor.errors import OrtDoctorError
+
+_SUFFIXES = {"html": "html", "json": "json", "markdown": "md", "sarif": "sarif", "text": "txt"}
+_KINDS = {f".{suffix}": kind for kind, suffix in _SUFFIXES.items()} | {".htm": "html"}
+_OUR_PAGE = b'<meta name="generator" content="ortdoctor'
+
+
+@dataclass(frozen=True)
+class Destination:
+    kind: str
+    each: list[Path]
+    """One file for each input, or none if they share `whole`."""
+    whole: Path | None
+    """The index page, or the one JSON, SARIF or Markdown file for all inputs."""
+
+
+def stems_of(sources: Sequence[Path]) -> list[str]:
+    """A distinct stem for each input. Those of equal name get their folders' names in front."""
+    paths = [Path(os.path.normpath(source.absolute())) for source in sources]
+    names = [path.stem.removesuffix(".ortdoctor") for path in paths]
+    namesakes = defaultdict(list)
+    for name, path in zip(names, paths, strict=True):
+        namesakes[name.casefold()].append(path.parent.parts)
+    stems: dict[str, str] = {}
+    for name, path in zip(names, paths, strict=True):
+        levels = zip(*namesakes[name.casefold()], strict=False)
+        shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
+        stem = base = "-".join([*path.parent.parts[max(shared, 1) :], name])
+        repeats = itertools.count(2)
+        while stem.casefold() in stems:
+            stem = f"{base}-{next(repeats)}"
+        stems[stem.casefold()] = stem
+    return list(stems.values())
+
+
+def plan(
+    target: str | None, html: bool, chosen: str | None, stems: Sequence[str]
+) -> Destination | None:
+    """`target` is a file, or a folder if it is one already, ends in a slash, or must hold many."""
+    if target is None and not html:
+        return None
+    path = Path(target or ".")
+    by_suffix = _KINDS.get(path.suffix.lower())
+    if path.suffix.lower() in (".onnx", ".ort"):
+        raise OrtDoctorError(
+            f"{path} is a model's name, but this is where the report goes. "
+            "To write a model, use `ortdoctor fix`."
+        )
+    kind = "html" if html or by_suffix == "html" else chosen or by_suffix or "html"
+    several = len(stems) > 1
+    in_folder = os.path.isdir(path) or str(target).endswith(("/", os.sep))  # noqa: PTH112
+    if not in_folder and not (several and (kind == "html" or not by_suffix)):
+        return Destination(kind, [], path) if several else Destination(kind, [path], None)
+    folder, index = (path.parent, path) if by_suffix and not in_folder else (path, None)
+    each = [folder / f"{stem}.ortdoctor.{_SUFFIXES[kind]}" for stem in stems]
+    return Destination(
+        kind, each, (index or _index(folder)) if several and kind == "html" else None
+    )
+
+
+def _index(folder: Path) -> Path:
+    """index.html, unless someone else's page has that name."""
+    index = folder / "index.html"
+    try:
+        with index.open("rb") as file:
+            return index if _OUR_PAGE in file.read(1000) else folder / "ortdoctor-index.html"
+    except OSError:
+        return index
+
+
+def ensure_writable(destination: Destination, inputs: Sequence[Path]) -> None:
+    files = [*destination.each, *filter(None, [destination.whole])]
+    kept = {os.path.realpath(path) for path in inputs}
+    try:
+        for file in files:
+            if os.path.realpath(file) in kept:
+                raise OrtDoctorError(f"{file} is an input. Choose another place with -o.")
+            if file.exists() and not file.is_file():
+                raise OrtDoctorError(f"{file} is not a plain file. Choose another place with -o.")
+        existing = next(folder for folder in files[0].absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise OrtDoctorError(
+            f"Cannot write {files[0]}: {error.strerror or error}. Choose another place with -o."
+        ) from error

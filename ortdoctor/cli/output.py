@@ -1,0 +1,69 @@
+"""The output flags, and the delivery of finished reports.
+
+add_output_arguments(parser)
+output = prepare_output(arguments, inputs)  # First: it checks, and fills in from the config.
+return output.deliver(report)  # Or deliver_all, with one result for each of the inputs.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ortdoctor.cli.delivery import Delivery
+
+_REPEATABLE = ("select", "ignore", "provider", "shape", "dim")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, *, takes_o: bool = True) -> None:
+    """A command that needs -o for something else passes takes_o=False, and keeps --report."""
+    add = parser.add_argument_group("output").add_argument
+    add("--html", action="store_true", help="write NAME.ortdoctor.html in the current folder")
+    add(
+        *(("-o", "--output") if takes_o else ("--report",)),
+        dest="report_path",
+        metavar="PATH",
+        help="write the report to this file or folder",
+    )
+    add("--format", choices=("text", "json", "markdown", "sarif"), help="what to print")
+    add("--json", dest="format", action="store_const", const="json", help="same as --format json")
+    add("--redact", action="store_true", help="replace every name from the model or log")
+    add = parser.add_argument_group("gate").add_argument
+    add("--select", action="append", metavar="RULE", help="report only this rule")
+    add("--ignore", action="append", metavar="RULE", help="leave this rule out")
+    add(
+        "--fail-on",
+        choices=("error", "warning", "never"),
+        help="exit with 1 on a finding this severe (default: error)",
+    )
+    add("--baseline", metavar="REPORT", help="show changes; only new or worse findings fail")
+    add("--config", type=Path, metavar="FILE", help="use this file, not the nearest ortdoctor.toml")
+
+
+def prepare_output(
+    arguments: argparse.Namespace, inputs: Sequence[Path], *, also_read: Sequence[Path] = ()
+) -> Delivery:
+    """Check the flags, the config, the baseline and the output place before any long work.
+
+    Each of `inputs` gets one report, named after it; pass none for a report on the machine.
+    `also_read` are further files that no report may overwrite.
+    """
+    from ortdoctor.cli.delivery import Delivery
+
+    _apply_config(arguments)
+    return Delivery(arguments, inputs, also_read)
+
+
+def _apply_config(arguments: argparse.Namespace) -> None:
+    from ortdoctor.review.config import load_config
+
+    config = load_config(arguments.config, Path.cwd())
+    for key in config.__struct_fields__:
+        value = getattr(config, key)
+        if value is not None and getattr(arguments, key, True) in (None, False, []):
+            setattr(
+                arguments, key, [value] if key in _REPEATABLE and isinstance(value, str) else value
+            )
