@@ -1,0 +1,1 @@
+"""Faults from public bug reports that show in the model file."""

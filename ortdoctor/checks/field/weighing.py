@@ -1,0 +1,61 @@
+"""Lets the CPU profile, where there is one, decide how much a fault in the file matters."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ortdoctor.checks.registry import Observation
+from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.graph import Graph, Node
+from ortdoctor.schema.measurement import Profile
+
+NEGLIGIBLE_SHARE = 0.03
+COSTLY_SHARE = 0.15
+
+
+def cpu_profile(evidence: Evidence) -> Profile | None:
+    return next((p for p in evidence.measurements.profiles if p.provider == "cpu"), None)
+
+
+def weighed(
+    seen: Observation, nodes: Sequence[Node], graph: Graph, evidence: Evidence
+) -> Iterator[Observation]:
+    """`seen`, about nodes that are slow on the CPU: a note, or nothing, if they cost little."""
+    if not nodes or "cpu" not in evidence.providers:
+        return
+    seen = replace(seen, provider="cpu", nodes=[node.name for node in nodes])
+    profile = cpu_profile(evidence)
+    if profile is None:
+        yield seen
+    elif (share := _share(nodes, evidence.executed or graph, profile)) >= NEGLIGIBLE_SHARE:
+        yield replace(
+            seen,
+            message=f"{seen.message} That is about {share:.0%} of the run.",
+            basis="measured",
+            severity="warning" if share >= COSTLY_SHARE else "note",
+            cost=1 + share * (seen.cost - 1),
+        )
+
+
+def _share(nodes: Sequence[Node], executed: Graph, profile: Profile) -> float:
+    """A profile lists its costliest nodes only. Any other counts as the mean of its kind."""
+    listed = {(cost.name, cost.op_type): cost.share for cost in profile.nodes}
+    unlisted_share = {cost.op_type: cost.share for cost in profile.operators}
+    unlisted_count = Counter(node.op_type for _, node in executed.walk())
+    for (_, op_type), share in listed.items():
+        unlisted_share[op_type] = max(0.0, unlisted_share.get(op_type, 0) - share)
+        unlisted_count[op_type] -= 1
+
+    total = sum(listed.get((node.name, node.op_type), 0) for node in nodes)
+    others = Counter(node.op_type for node in nodes if (node.name, node.op_type) not in listed)
+    for op_type, count in others.items():
+        total += unlisted_share.get(op_type, 0) * count / max(count, unlisted_count[op_type])
+    return min(total, 1.0)
+
+
+def kept_by_ort(nodes: Sequence[Node], evidence: Evidence) -> list[Node] | None:
+    """Those that ORT did not fuse or fold away; None if the model was not profiled."""
+    if evidence.executed is None:
+        return None
+    executed = {(node.name, node.op_type) for _, node in evidence.executed.walk()}
+    return [node for node in nodes if (node.name, node.op_type) in executed]
