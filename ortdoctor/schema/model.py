@@ -6,6 +6,8 @@ from typing import Literal
 from ortdoctor.schema.base import Dimension, Name, Operator, Prose, Record
 from ortdoctor.schema.graph import Graph
 
+Role = Literal["batch", "channels", "depth", "height", "width", "length", "past", "other"]
+
 
 class TensorInfo(Record):
     name: Name
@@ -24,7 +26,7 @@ class FreeDimension(Record):
     label: Name
     """Its name if it has a usable one, and otherwise its position, such as "x[3]"."""
     spelling: Literal["named", "unnamed", "?", "-1"]
-    role: Literal["batch", "channels", "depth", "height", "width", "length", "past", "other"]
+    role: Role
     axes: list[Axis]
     conv_count: int = 0
     """Convolutions whose input shape changes with it."""

@@ -1,0 +1,104 @@
+"""A model's free dimensions: finding them, guessing what they mean, and fixing them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from onnx import ModelProto, TensorShapeProto, ValueInfoProto
+
+from ortdoctor.model.walk import all_graphs, copy_of
+from ortdoctor.schema.model import Axis, FreeDimension, Role
+
+_ROLE_NAMES: tuple[tuple[Role, str], ...] = (
+    ("batch", r"batch|^(n|b|bs)$"),
+    ("past", r"^(past|cache|kv)[\w.]*$"),
+    ("height", r"height|^h$"),
+    ("width", r"width|^w$"),
+    ("channels", r"channel|^c$|feature_size"),
+    ("length", r"seq|len|token|time|frame|sample|phoneme|step|^[tl]$"),
+)
+_PLACEHOLDERS = ("?", "-1", "None")
+
+
+def fed_inputs(model: ModelProto) -> list[ValueInfoProto]:
+    """The inputs that a caller must feed."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [info for info in model.graph.input if info.name not in weights]
+
+
+def free_dimensions(model: ModelProto) -> list[FreeDimension]:
+    """Axes that share a real name are one dimension. Each other free axis is its own."""
+    found: dict[str, FreeDimension] = {}
+    for info in fed_inputs(model):
+        dims = info.type.tensor_type.shape.dim
+        sizes = [dim.dim_value if _spelling(dim) is None else None for dim in dims]
+        for index, dim in enumerate(dims):
+            if spelling := _spelling(dim):
+                label = dim.dim_param if spelling == "named" else f"{info.name}[{index}]"
+                role = _named_role(dim.dim_param) or _positional_role(info.name, sizes, index)
+                dimension = found.setdefault(label, FreeDimension(label, spelling, role, []))
+                dimension.axes.append(Axis(info.name, index))
+    return list(found.values())
+
+
+def _spelling(dim: TensorShapeProto.Dimension) -> Literal["named", "unnamed", "?", "-1"] | None:
+    if dim.HasField("dim_value"):
+        return "-1" if dim.dim_value < 0 else None
+    if dim.dim_param in _PLACEHOLDERS:
+        return "-1" if dim.dim_param == "-1" else "?"
+    return "named" if dim.dim_param else "unnamed"
+
+
+def _named_role(name: str) -> Role | None:
+    return next((role for role, pattern in _ROLE_NAMES if re.search(pattern, name, re.I)), None)
+
+
+def _positional_role(name: str, sizes: list[int | None], index: int) -> Role:
+    rank = len(sizes)
+    if rank == 1:
+        return "batch" if re.search(r"len(gth)?s?$|^sid$", name, re.I) else "length"
+    if index == 0:
+        return "batch"
+    if rank >= 4 and re.search("past|cache", name, re.I):
+        return "past" if index == rank - 2 else "other"
+    if rank == 3 and index == 1 and sizes[0] and re.search(r"state|hidden|^[hc]\w?$", name, re.I):
+        return "batch"  # A recurrent state is [layers, batch, hidden].
+    if rank <= 3:
+        return "length"
+    if rank > 5:
+        return "other"
+    spatial: list[Role] = ["depth", "height", "width"]
+    channels_last = (sizes[-1] or 5) <= 4 < (sizes[1] or 5)
+    roles: list[Role] = spatial[5 - rank :]
+    roles.insert(len(roles) if channels_last else 0, "channels")
+    return roles[index - 1]
+
+
+def with_labelled_dimensions(model: ModelProto, dimensions: list[FreeDimension]) -> ModelProto:
+    """A copy whose free input axes carry their labels, and that declares no other shape."""
+    result = _without_declared_shapes(model)
+    inputs = {info.name: info.type.tensor_type.shape.dim for info in result.graph.input}
+    for dimension in dimensions:
+        for axis in dimension.axes:
+            inputs[axis.input][axis.index].dim_param = dimension.label
+    return result
+
+
+def with_input_shapes(model: ModelProto, shapes: Mapping[str, Sequence[int]]) -> ModelProto:
+    """A copy whose inputs have these shapes, set by position, and that declares no other shape."""
+    result = _without_declared_shapes(model)
+    for info in result.graph.input:
+        if info.name in shapes and info.type.HasField("tensor_type"):
+            dims = [TensorShapeProto.Dimension(dim_value=size) for size in shapes[info.name]]
+            info.type.tensor_type.shape.CopyFrom(TensorShapeProto(dim=dims))
+    return result
+
+
+def _without_declared_shapes(model: ModelProto) -> ModelProto:
+    """Exporters leave stale and wrong shapes behind, and inference would trust them."""
+    result = copy_of(model)
+    declared = [info for graph in all_graphs(result.graph) for info in graph.value_info]
+    for info in (*declared, *result.graph.output):
+        if info.type.HasField("tensor_type"):
+            info.type.tensor_type.ClearField("shape")
+    return result

@@ -1,0 +1,103 @@
+"""Opens a model file without loading its weights."""
+
+import hashlib
+import stat
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.model import names, skeleton, sniff
+from ortdoctor.model.external import link_weights
+from ortdoctor.model.functions import expanded_node_count, inlined
+from ortdoctor.model.limits import MAX_NESTING, MAX_NODES, MAX_PROTOBUF_BYTES
+from ortdoctor.model.structure import sort_and_check
+from ortdoctor.model.walk import all_graphs
+from ortdoctor.schema.model import Defect
+from ortdoctor.schema.words import size
+
+_AGAIN = "Download or export it again"
+
+
+@dataclass
+class ModelFile:
+    path: Path
+    proto: ModelProto
+    """The skeleton: local functions inlined, nodes sorted and uniquely named, and large tensors
+    as references to files in `data_folder`."""
+    data_folder: Path
+    data_files: list[Path]
+    """The external weight files that exist."""
+    data_file_names: list[str]
+    """All that the model refers to."""
+    defects: list[Defect]
+    names_escaped: bool
+    """Some names are not UTF-8, so Python can feed the skeleton but not the file."""
+
+    @cached_property
+    def sha256(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def open_model(path: Path) -> ModelFile:
+    """Raises OrtDoctorError for a file that is no ONNX model. A faulty model has `defects`."""
+    proto = _parse(path)
+    graphs = all_graphs(proto.graph)
+    names_escaped = names.decode_names(proto, graphs)
+    defects = names.repeated_node_names(graphs)
+    if path.stat().st_size > MAX_PROTOBUF_BYTES:
+        message = "The file is above protobuf's 2 GB limit, so its weights must be external data."
+        defects.append(Defect("graph", message))
+
+    node_count = sum(len(graph.node) for graph in graphs)
+    if proto.functions and (node_count := expanded_node_count(proto) or 0) == 0:
+        defects.append(Defect("graph", "A local function calls itself."))
+    if node_count > MAX_NODES:
+        raise OrtDoctorError(
+            f"{path} has {node_count:,} nodes, and the limit is {MAX_NODES:,}. Check a part of it."
+        )
+    if proto.functions and node_count:
+        proto = inlined(proto)
+
+    names.name_nodes(proto.graph)
+    defects += sort_and_check(proto.graph)
+    weights = link_weights(proto, path)
+    defects += weights.defects
+    return ModelFile(
+        path, proto, weights.folder, weights.paths, weights.names, defects, names_escaped
+    )
+
+
+def _parse(path: Path) -> ModelProto:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise OrtDoctorError(f"{path} is not a regular file. Name an .onnx file.")
+        if not status.st_size:
+            raise OrtDoctorError(f"{path} is empty. {_AGAIN}.")
+        with path.open("rb") as file:
+            if other := sniff.other_format(file.read(sniff.HEAD_BYTES)):
+                raise OrtDoctorError(f"{path} is not an ONNX model: it is {other[0]}. {other[1]}.")
+            proto = ModelProto.FromString(skeleton.read_skeleton(file, status.st_size))
+    except FileNotFoundError as error:
+        raise OrtDoctorError(f"{path} does not exist. Check the path.") from error
+    except OSError as error:
+        raise OrtDoctorError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except skeleton.TruncatedError as error:
+        raise OrtDoctorError(
+            f"{path} is truncated: it has {size(status.st_size)} of at least "
+            f"{size(error.expected_bytes)}. {_AGAIN}."
+        ) from error
+    except (skeleton.MalformedError, DecodeError) as error:
+        if isinstance(error, skeleton.TooDeepError) or "depth" in str(error).lower():
+            raise OrtDoctorError(
+                f"{path} nests subgraphs more than {MAX_NESTING} deep. Flatten its control flow."
+            ) from error
+        raise OrtDoctorError(f"{path} is damaged, or is not an ONNX model. {_AGAIN}.") from error
+    if not proto.HasField("graph"):
+        raise OrtDoctorError(f"{path} is not an ONNX model: it holds no graph. {_AGAIN}.")
+    return proto

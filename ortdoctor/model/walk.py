@@ -1,0 +1,50 @@
+"""Iteration over the parts of a ModelProto."""
+
+from collections.abc import Iterable, Iterator
+
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+_GRAPH, _GRAPHS, _TENSOR = AttributeProto.GRAPH, AttributeProto.GRAPHS, AttributeProto.TENSOR
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.type == _GRAPH:
+            yield attribute.g
+        elif attribute.type == _GRAPHS:
+            yield from attribute.graphs
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes, each followed by those of its subgraphs."""
+    for node in nodes:
+        yield node
+        for body in subgraphs(node):
+            yield from all_nodes(body.node)
+
+
+def all_graphs(graph: GraphProto) -> list[GraphProto]:
+    return [graph, *(body for node in all_nodes(graph.node) for body in subgraphs(node))]
+
+
+def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Initializers and tensor attributes, those of subgraphs and local functions too."""
+    yield from model.graph.initializer
+    pending = [model.graph.node, *(function.node for function in model.functions)]
+    while pending:
+        for node in pending.pop():
+            for attribute in node.attribute:
+                if attribute.type == _TENSOR:
+                    yield attribute.t
+                elif attribute.type == AttributeProto.TENSORS:
+                    yield from attribute.tensors
+                elif attribute.type in (_GRAPH, _GRAPHS):
+                    for body in attribute.graphs or [attribute.g]:
+                        yield from body.initializer
+                        pending.append(body.node)
+
+
+def copy_of(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
