@@ -61,7 +61,7 @@ class Environment(Record):
     libraries: list[Library] = []
     """CUDA, cuDNN and DirectML.dll, where the runtime uses them."""
     adapters: list[Adapter] = []
-    conflicting_packages: list[str] = []
-    """Distributions that have overwritten each other's files."""
+    runtime_packages: list[str] = []
+    """Those of `packages` that own the onnxruntime folder. Two have overwritten each other."""
     import_problem: Foreign = ""
     """Why onnxruntime cannot be used in that Python."""

@@ -6,11 +6,16 @@ from ortdoctor.schema.base import Foreign, Name, Record
 
 
 class LogMessage(Record):
-    """A known warning or error."""
+    """A known warning or error, or an error of the kind "unknown"."""
 
     kind: str
     text: Foreign
+    """The first line of its kind that gave these values."""
     count: int = 1
+    values: dict[str, str] = {}
+    """What the line says that is ORT's own: a provider, a version, a library or an operator."""
+    names: list[Name] = []
+    """The nodes or tensors that the lines name."""
 
 
 class LoggedSession(Record):
@@ -19,5 +24,6 @@ class LoggedSession(Record):
     ort_version: str | None = None
     providers: list[str] = []
     cpu_node_count: int | None = None
+    """None where the file does not record it."""
     memcpy_count: int | None = None
     messages: list[LogMessage] = []

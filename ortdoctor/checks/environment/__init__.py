@@ -1,0 +1,1 @@
+"""Faults in the machine, or in how the runtime is installed."""

@@ -1,0 +1,1 @@
+"""Examines the machine, and the Python environment that holds the runtime."""

@@ -1,0 +1,1 @@
+"""Reads the logs and profiles that other programs' sessions wrote."""
