@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from onnx import ModelProto, shape_inference
 
-from ortdoctor.schema.graph import Graph, Node
+from ortdoctor.schema.graph import Graph
 
 _NONE: frozenset[str] = frozenset()
 
@@ -37,23 +37,24 @@ class _Tracer:
         self.symbols = {label: frozenset([label]) for label in labels}
         self.shapes: dict[str, frozenset[str]] = {}
         self.contents: dict[str, frozenset[str]] = {}
-        """The same for a tensor's values, where they come from a Shape or Size node."""
+        """The same for the values of scalars and vectors, which can become another's shape."""
 
     def of_known_axes(self, shape: Iterable[int | str | None]) -> frozenset[str]:
         return _NONE.union(*(self.symbols.get(d, _NONE) for d in shape if isinstance(d, str)))
 
     def trace(self, graph: Graph) -> None:
         for node in graph.nodes:
-            reads = node.reads()
-            from_shapes = _NONE.union(*(self.shapes.get(name, _NONE) for name in reads))
-            from_contents = _NONE.union(*(self.contents.get(name, _NONE) for name in reads))
+            inherited = _NONE
+            for name in node.reads():
+                inherited = inherited.union(self.shapes.get(name, ()), self.contents.get(name, ()))
             for body in node.subgraphs.values():
                 for name in body.inputs:
-                    self._assign(body, name, from_shapes | from_contents)
+                    self._assign(body, name, inherited)
                 self.trace(body)
             for name in node.outputs:
-                self._assign(graph, name, from_shapes | from_contents)
-                self._pass_contents(graph, node, name, from_shapes, from_contents)
+                self._assign(graph, name, inherited)
+                if len(graph.value(name).shape or ()) <= 1:
+                    self.contents[name] = inherited
 
     def _assign(self, graph: Graph, name: str, inherited: frozenset[str]) -> None:
         shape = graph.value(name).shape
@@ -65,11 +66,3 @@ class _Tracer:
         for symbol in filter(None, unknown):
             self.symbols[symbol] = inherited - known or inherited
         self.shapes[name] = known | inherited if unknown else known
-
-    def _pass_contents(
-        self, graph: Graph, node: Node, name: str, shapes: frozenset[str], contents: frozenset[str]
-    ) -> None:
-        if node.op_type in ("Shape", "Size"):
-            self.contents[name] = shapes
-        elif contents and len(graph.value(name).shape or ()) <= 1:
-            self.contents[name] = contents

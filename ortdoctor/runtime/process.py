@@ -22,7 +22,7 @@ _POLL_S = 0.1
 _MEMORY_SHARE = 0.85
 _START_TIMEOUT_S = 60
 
-# Loads the worker's folder as a package, so that nothing else of ours is on the other Python's path.
+# Loads the worker's folder as a package, to keep the rest of ours off the other Python's path.
 _BOOTSTRAP = """
 import importlib, sys, types
 sys.path[:1] = sys.argv[2:]

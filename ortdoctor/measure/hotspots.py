@@ -1,0 +1,119 @@
+"""From a trace to where the time goes: by operator, by node and by module."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from statistics import median
+from typing import NamedTuple, TypeVar
+
+from ortdoctor.measure.flops import flop_count
+from ortdoctor.measure.origins import Origins, module_of
+from ortdoctor.runtime.profile_events import Kernel, Trace
+from ortdoctor.schema.graph import Graph
+from ortdoctor.schema.measurement import ModuleCost, NodeCost, OperatorCost, Profile
+
+_MAX_NODES = 25
+_MAX_MODULES = 15
+_MIN_SHARE_IN_MODULES = 0.5
+
+Key = TypeVar("Key")
+
+
+class _Executed(NamedTuple):
+    """One executed node, per run."""
+
+    source: str
+    kernel: Kernel
+    ms: float
+    calls: int
+
+
+def summarize(trace: Trace, source: Graph | None = None, executed: Graph | None = None) -> Profile:
+    """Per run, leaving out the first if there are more. The graphs map nodes back through fusions."""
+    runs = trace.runs[1:] or trace.runs
+    origins = Origins(source, executed)
+    nodes = _per_run(_split(trace.kernels, runs), origins)
+    total = sum(node.ms for node in nodes)
+    providers = _grouped(nodes, lambda node: node.kernel.provider, total)
+    return Profile(
+        provider=next((name for name in providers if name != "cpu"), "cpu"),
+        run_count=len(runs),
+        run_ms=median(duration for _, duration in runs) / 1000 if runs else total,
+        kernel_ms=sum(node.ms for node in nodes if not _is_copy(node)),
+        copy_ms=sum(node.ms for node in nodes if _is_copy(node)),
+        operators=[
+            OperatorCost(*cost, *key)
+            for key, cost in _grouped(
+                nodes, lambda n: (n.kernel.op_type, n.kernel.provider), total
+            ).items()
+        ],
+        nodes=_costliest(nodes, total, source),
+        modules=_modules(nodes, total),
+        load_ms=None if trace.load_us is None else trace.load_us / 1000,
+        first_run_ms=trace.runs[0][1] / 1000 if trace.runs else None,
+        truncated=trace.truncated,
+    )
+
+
+def _split(kernels: list[Kernel], runs: list[tuple[float, float]]) -> list[list[Kernel]]:
+    """Each run's kernels. A trace that ends within its first run counts as one run."""
+    starts = [kernel.start for kernel in kernels]
+    spans = [(bisect_left(starts, at), bisect_left(starts, at + took + 1)) for at, took in runs]
+    return [kernels[first:end] for first, end in spans if end > first] or [kernels]
+
+
+def _per_run(runs: list[list[Kernel]], origins: Origins) -> list[_Executed]:
+    """Each node's median over the runs, which one interrupted run cannot move."""
+    times: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0] * len(runs))
+    seen: dict[tuple[str, str], list[Kernel]] = defaultdict(list)
+    for index, run in enumerate(runs):
+        for kernel in run:
+            times[kernel.name, kernel.op_type][index] += max(0, kernel.duration - kernel.nested)
+            seen[kernel.name, kernel.op_type].append(kernel)
+    return [
+        _Executed(
+            origins.source_name(key[0]),
+            kernels[-1],
+            median(times[key]) / 1000,
+            max(1, round(len(kernels) / len(runs))),
+        )
+        for key, kernels in seen.items()
+    ]
+
+
+def _is_copy(node: _Executed) -> bool:
+    return node.kernel.op_type.startswith("Memcpy")
+
+
+def _grouped(
+    nodes: Iterable[_Executed], key: Callable[[_Executed], Key], total: float
+) -> dict[Key, tuple[float, float, int]]:
+    """Each group's time, share and calls, the costliest first."""
+    groups: dict[Key, list[_Executed]] = defaultdict(list)
+    for node in nodes:
+        groups[key(node)].append(node)
+    times = {name: sum(node.ms for node in group) for name, group in groups.items()}
+    return {
+        name: (times[name], times[name] / (total or 1), sum(node.calls for node in groups[name]))
+        for name in sorted(times, key=times.__getitem__, reverse=True)
+    }
+
+
+def _costliest(nodes: list[_Executed], total: float, source: Graph | None) -> list[NodeCost]:
+    in_file = {node.name: (graph, node) for graph, node in source.walk()} if source else {}
+    costs = []
+    for name, kernel, ms, calls in sorted(nodes, key=lambda node: -node.ms)[:_MAX_NODES]:
+        # Other providers only queue their work, so their times say nothing of its speed.
+        timed = name in in_file and ms and kernel.provider == "cpu"
+        flops = flop_count(kernel, *in_file[name]) if timed else None
+        gflops = flops * calls / ms / 1e6 if flops else None
+        share = ms / (total or 1)
+        costs.append(NodeCost(ms, share, calls, name, kernel.op_type, kernel.provider, gflops))
+    return costs
+
+
+def _modules(nodes: list[_Executed], total: float) -> list[ModuleCost]:
+    groups = _grouped(nodes, lambda node: module_of(node.source), total)
+    modules = [ModuleCost(*cost, name) for name, cost in groups.items() if name]
+    telling = len(modules) > 1 and sum(m.share for m in modules) >= _MIN_SHARE_IN_MODULES
+    return modules[:_MAX_MODULES] if telling else []

@@ -1,0 +1,36 @@
+"""Traces the nodes that ORT executed back to the nodes of the user's file."""
+
+import re
+
+from ortdoctor.schema.graph import Graph, Node
+
+# What ORT's fusions and layout changes append to the name of a node or of its output.
+_ADDED = re.compile(r"(_token_\d+|_nchwc|_(bn|mul)|_quant|/\w*Fusion\w*/?|/)$")
+_SCOPE = re.compile(r"/?((?:[^/]+/){1,2})")
+
+
+class Origins:
+    def __init__(self, source: Graph | None, executed: Graph | None) -> None:
+        nodes = [node for _, node in source.walk()] if source else []
+        self._by_name = {name: node for node in nodes for name in node.outputs}
+        self._by_name |= {node.name: node for node in nodes}
+        self._executed = {node.name: node for _, node in executed.walk()} if executed else {}
+
+    def source_name(self, executed_name: str) -> str:
+        """The executed name itself for a node that ORT inserted."""
+        node = self._by_name.get(executed_name) or self._without_suffixes(executed_name)
+        fused = self._executed.get(executed_name)
+        if node is None and fused and not fused.op_type.startswith(("Reorder", "Memcpy")):
+            node = next(filter(None, map(self._by_name.get, fused.outputs)), None)
+        return node.name if node else executed_name
+
+    def _without_suffixes(self, name: str) -> Node | None:
+        while name not in self._by_name and (shorter := _ADDED.sub("", name)) != name:
+            name = shorter
+        return self._by_name.get(name)
+
+
+def module_of(node_name: str) -> str | None:
+    """The top two levels of a name like "/encoder/layer.0/attention/MatMul"."""
+    found = _SCOPE.match(node_name)
+    return found[1].rstrip("/") if found else None

@@ -1,0 +1,34 @@
+"""Times two sessions in turn, so that whatever else the machine does hits both alike."""
+
+from statistics import median
+
+from ortdoctor.measure.statistics import compare, is_settled
+from ortdoctor.progress import Budget
+from ortdoctor.runtime.session import Feeds, Session
+from ortdoctor.schema.measurement import Speedup
+
+MIN_ROUNDS = 3
+RUNS_PER_RACE = 2 * (MIN_ROUNDS + 1)
+"""The fewest runs that a race makes, whatever its budget."""
+
+_ROUNDS_BEFORE_STOPPING = 6
+_MAX_ROUNDS = 40
+_TURN_S = 0.04
+
+
+def race(baseline: Session, candidate: Session, feeds: Feeds, budget: Budget) -> Speedup:
+    """Stops once the result is clear or the budget is spent. Raises WorkerError if a run fails."""
+    sessions = (baseline, candidate)
+    for session in sessions:
+        session.time(feeds, seconds=_TURN_S)
+    times: tuple[list[float], list[float]] = ([], [])
+    for rounds in range(1, _MAX_ROUNDS + 1):
+        for side in (0, 1) if rounds % 2 else (1, 0):
+            sessions[side].settle()
+            samples = sessions[side].time(feeds, seconds=_TURN_S)
+            times[side].append(median(samples[1:] or samples))  # The first run meets cold caches.
+        if rounds >= MIN_ROUNDS and budget.left < (times[0][-1] + times[1][-1]) / 1000:
+            break
+        if rounds >= _ROUNDS_BEFORE_STOPPING and is_settled(compare(*times)):
+            break
+    return compare(*times)

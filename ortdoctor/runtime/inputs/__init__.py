@@ -1,0 +1,1 @@
+"""Makes realistic inputs for a model, and finds ones that it accepts."""
