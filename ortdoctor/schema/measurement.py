@@ -19,6 +19,8 @@ class Scenario(Record):
     dimensions: dict[Name, int] = {}
     """The size of each free dimension, by label."""
     notes: list[Prose] = []
+    constants: dict[Name, int] = {}
+    """The one value that ortdoctor chose for a whole input, such as a sample rate."""
 
 
 class SessionConfig(Record, omit_defaults=True):

@@ -15,6 +15,10 @@ class CpuNode(Record):
     op_type: Operator
     reason: Reason
     detail: Prose = ""
+    position: int | None = None
+    """In execution order, out of Placement.node_count. The map of the graph draws it there."""
+    dragged_by: Name = ""
+    """The CPU node whose output pulled this one off the GPU, if the cause is another node."""
 
 
 class Cure(Record):
@@ -49,6 +53,12 @@ class Copy(Record):
     direction: Literal["to-host", "to-device"]
     byte_count: int | None = None
     position: int | None = None
+    cause: Literal["fallback", "shape-arithmetic", "host-input", "unknown"] = "unknown"
+    """With "host-input", a GPU node reads a GPU value on the host, as If does its condition."""
+    node: Name = ""
+    """The node on the host's side of the copy."""
+    op_type: Operator = ""
+    in_loop: bool = False
 
 
 class Fusion(Record):
@@ -57,6 +67,7 @@ class Fusion(Record):
     node_count: int
     fusable: int
     fusable_when_fixed: int | None
+    """With every free dimension overridden. Nodes that then fold away count as fused."""
 
 
 class ReleasePlacement(Record):

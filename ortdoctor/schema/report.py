@@ -44,5 +44,5 @@ class Report(Record, kw_only=True):
     logs: list[LoggedSession] = []
     environment: Environment | None = None
     baseline: BaselineComparison | None = None
-    left_out: list[Prose] = []
-    """What was cut to keep a page small. `--json` cuts nothing."""
+    left_out: dict[str, int] = {}
+    """How many items were cut from each field to keep a page small. `--json` cuts nothing."""

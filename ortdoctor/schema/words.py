@@ -4,6 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+QUOTED = r'"(?:[^"\\]|\\.)*"'
+"""A pattern that finds what `quoted` wrote."""
+
 
 def quoted(name: str) -> str:
     """A name from the user's model, as it must stand in Prose for --redact to find it."""
