@@ -4,7 +4,7 @@ from typing import Literal
 
 from ortdoctor.schema.base import Foreign, Record
 
-CUDA, CUDNN = "CUDA", "cuDNN"
+CUDA, CUBLAS, CUDNN = "CUDA", "cuBLAS", "cuDNN"
 DIRECTML, SYSTEM_DIRECTML = "DirectML.dll", "DirectML.dll in System32"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.environment import (
+    CUBLAS,
     CUDA,
     CUDNN,
     DIRECTML,
@@ -74,10 +75,10 @@ def cuda_libraries(evidence: Evidence) -> Iterator[Observation]:
     if not environment or "cuda" not in evidence.providers:
         return
     status = next((status for status in environment.providers if status.provider == "cuda"), None)
-    cuda, cudnn = _lacking(environment, CUDA), _lacking(environment, CUDNN)
+    cuda = _lacking(environment, CUDA) or _lacking(environment, CUBLAS)
     if status and status.starts and cuda:
         return  # They lie where only the loader looks, such as on a conda build's own path.
-    if not (lacking := [library for library in (cuda, cudnn) if library]):
+    if not (lacking := [library for library in (cuda, _lacking(environment, CUDNN)) if library]):
         return
     needs = listed([f"{library.name} {library.needed}" for library in lacking])
     has = listed([f"{lib.name} {v}" for lib in lacking for v in lib.found + lib.in_packages])

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from ortdoctor.runtime.environment.installation import Installation
 from ortdoctor.runtime.environment.machine import read_setting
-from ortdoctor.schema.environment import CUDA, CUDNN, DIRECTML, SYSTEM_DIRECTML, Library
+from ortdoctor.schema.environment import CUBLAS, CUDA, CUDNN, DIRECTML, SYSTEM_DIRECTML, Library
 from ortdoctor.schema.releases import cuda_needed, release_of
 
 # Each captures the major version. CUDA 11's runtime on Windows is cudart64_110.dll.
 _FILE_NAMES = {
     CUDA: re.compile(r"(?:libcudart\.so\.|cudart64_)(1\d|\d)", re.IGNORECASE),
+    CUBLAS: re.compile(r"(?:libcublasLt\.so\.|cublasLt64_)(\d+)", re.IGNORECASE),
     CUDNN: re.compile(r"(?:libcudnn\.so\.|cudnn64_)(\d+)", re.IGNORECASE),
 }
 _PACKAGED_FOLDERS = ("nvidia/*/lib", "nvidia/*/bin", "nvidia/*/bin/x86_64", "torch/lib")
@@ -44,9 +45,10 @@ def _cuda_libraries(installation: Installation, binaries: Path) -> list[Library]
         for pattern in _PACKAGED_FOLDERS
         for folder in root.glob(pattern)
     )
+    cuda, cudnn = _needed_majors(binaries)
     return [
         Library(name, needed, _majors(name, reachable), in_packages=_majors(name, packaged))
-        for name, needed in zip((CUDA, CUDNN), _needed_majors(binaries), strict=True)
+        for name, needed in ((CUDA, cuda), (CUBLAS, cuda), (CUDNN, cudnn))
     ]
 
 

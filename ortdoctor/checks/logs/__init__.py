@@ -1,0 +1,1 @@
+"""Explains the warnings and errors in logs."""
