@@ -5,7 +5,6 @@ also pad and shorten, so that a comparison of outputs notices a model that ignor
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -49,6 +48,14 @@ def describe_values(usage: Usage, context: Context) -> str:
         "flag": "true",
         "text": "English words",
     }[usage.kind]
+
+
+def constant_value(usage: Usage, context: Context) -> int | None:
+    """What generated warm-up code must fill an input with, where a 1 would not do."""
+    lengths = context.length + context.past
+    return {"state": 0, "segments": 0, "lengths": lengths, "sample-rate": SAMPLE_RATE}.get(
+        usage.kind
+    )
 
 
 def make_values(

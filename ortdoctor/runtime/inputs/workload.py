@@ -12,7 +12,7 @@ from ortdoctor.runtime.client import WorkerError
 from ortdoctor.runtime.inputs import given
 from ortdoctor.runtime.inputs.sizes import choose_sizes, past_tokens, shapes_at
 from ortdoctor.runtime.inputs.usage import element_dtype, input_usages
-from ortdoctor.runtime.inputs.values import Context, describe_values, make_values
+from ortdoctor.runtime.inputs.values import Context, constant_value, describe_values, make_values
 from ortdoctor.runtime.session import Feeds
 from ortdoctor.schema.measurement import Failure, Scenario
 from ortdoctor.schema.model import FreeDimension, Model, TensorInfo
@@ -78,12 +78,14 @@ class Workload:
             name: "from --inputs" if name in case.arrays else describe_values(usage, context)
             for name, usage in self.usages.items()
         }
+        constants = {name: constant_value(usage, context) for name, usage in self.usages.items()}
         return Scenario(
             self.shapes(case),
             "file" if case.arrays else "flags" if case.pinned or case.shapes else "chosen",
             values,
             self.sizes(case),
             list(case.notes),
+            {name: value for name, value in constants.items() if value is not None},
         )
 
     def feeds(self, case: Case | None = None, seed: int = 0) -> Feeds:
@@ -127,7 +129,7 @@ class Workload:
         return Case(tuned={**case.tuned, **case.pinned, **sizes}, id_limit=case.id_limit)
 
     def stepped(self, case: Case, dimension: FreeDimension, steps: int) -> Case:
-        """The case with one dimension, and any that must follow it, a few steps larger or smaller."""
+        """The case with one dimension and its peers a few steps larger or smaller."""
         sizes = self.sizes(case)
         now = sizes[dimension.label]
         unit = IMAGE_STEP if dimension.role in ("height", "width") and now > IMAGE_STEP else 1
