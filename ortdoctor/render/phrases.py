@@ -4,12 +4,17 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec.structs import astuple
 
 from ortdoctor.schema.base import Dimension, Shapes
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
 from ortdoctor.schema.fix import FixOutcome, FixStep
 from ortdoctor.schema.measurement import Failure, Speedup
+from ortdoctor.schema.placement import ReleasePlacement
 from ortdoctor.schema.providers import provider_label
+from ortdoctor.schema.releases import release_of, release_text
 from ortdoctor.schema.report import Report
 from ortdoctor.schema.words import counted, duration, shape_text, size
 
@@ -23,6 +28,10 @@ _FAILED = {"error": "Fails", "crash": "Crashes", "timeout": "Hangs", "memory": "
 def inert(text: str) -> str:
     """Spell out the characters that could move a cursor, break a line or reverse its order."""
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "..."
 
 
 def command_line(words: Sequence[str], platform: str = sys.platform) -> str:
@@ -114,6 +123,16 @@ def before_and_after(fix: FixOutcome) -> list[tuple[str, str, str]]:
     return rows
 
 
+def release_spans(rows: Sequence[ReleasePlacement]) -> list[tuple[str, ReleasePlacement]]:
+    """One row for each run of releases that place the nodes alike, such as "1.19 to 1.24"."""
+    spans = []
+    for _, group in groupby(rows, lambda row: astuple(row)[1:] if row.loads else None):
+        first, *rest = group
+        ends = [release_text(release_of(row.ort_version)) for row in (first, *rest[-1:])]
+        spans.append((" to ".join(ends), first))
+    return spans
+
+
 def environment_rows(machine: Environment) -> list[tuple[str, str]]:
     cores = f"{machine.physical_cores} physical, {machine.logical_cores} logical"
     memory = f"{size(machine.memory_bytes)}, {size(machine.available_memory_bytes)} available"
@@ -128,11 +147,14 @@ def environment_rows(machine: Environment) -> list[tuple[str, str]]:
         python = f"Python {runtime.python_version}"
         origin = {"python": "from --python", "private": "private", "installed": "installed"}
         rows.append(("ONNX Runtime", f"{runtime.ort_version}, {origin[runtime.origin]}, {python}"))
+    rows.append(("Cannot import", machine.import_problem))
     rows.append(("Packages", ", ".join(f"{n} {v}" for n, v in machine.packages.items())))
     rows += [(provider_label(s.provider), _status_text(s)) for s in machine.providers]
     for library in machine.libraries:
         needed = f"; needs {library.needed}" if library.needed else ""
         found = f"found {', '.join(library.found)}" if library.found else "not found"
+        if library.in_packages:
+            found += f"; {', '.join(library.in_packages)} in Python packages"
         rows.append((library.name, found + needed))
     rows += [(f"Adapter {adapter.index}", _adapter_text(adapter)) for adapter in machine.adapters]
     return [(name, value) for name, value in rows if value]

@@ -28,11 +28,8 @@ class Screen:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour and style in _STYLES else text
 
     def paragraph(self, text: str, lead: str = "", style: str = "") -> str:
-        text = " ".join(text.split())
-        if len(text) > _LONGEST_PARAGRAPH:
-            text = text[:_LONGEST_PARAGRAPH] + "..."
         lines = textwrap.wrap(
-            text,
+            phrases.clipped(" ".join(text.split()), _LONGEST_PARAGRAPH),
             max(self.width, len(lead) + 20),
             initial_indent=lead,
             subsequent_indent=" " * len(lead),

@@ -117,8 +117,13 @@ def _model_changes(old: Report, new: Report) -> Iterator[Change]:
     if not before or not after:
         return
     named = old.redacted == new.redacted
-    yield from _tensor_changes("Input", before.inputs, after.inputs, named)
-    yield from _tensor_changes("Output", before.outputs, after.outputs, named)
+    for field, earlier, later in (
+        ("inputs", before.inputs, after.inputs),
+        ("outputs", before.outputs, after.outputs),
+    ):
+        cut = field in old.left_out or field in new.left_out
+        listed = min(len(earlier), len(later)) if cut else None
+        yield from _tensor_changes(field[:-1].title(), earlier[:listed], later[:listed], named)
     if abs(after.file_bytes - before.file_bytes) > _LEAST_SIZE_CHANGE * before.file_bytes:
         effect = _effect(before.file_bytes, after.file_bytes)
         yield Change("Size", size(before.file_bytes), size(after.file_bytes), effect)
