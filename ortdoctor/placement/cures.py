@@ -1,0 +1,110 @@
+"""Changes that would keep more of a model on the GPU, each checked by predicting again."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from ortdoctor.placement.outcomes import Outcome, Predictor
+from ortdoctor.placement.signatures import retyped
+from ortdoctor.placement.tables import Signature, Table, all_tables
+from ortdoctor.schema.model import ModelFacts
+from ortdoctor.schema.operator_kinds import FLOAT_COUNTERPARTS
+from ortdoctor.schema.placement import Cure, ReleasePlacement
+from ortdoctor.schema.releases import known_limits, release_of, release_text
+
+_OLDEST_OPSET = 7
+
+
+def by_release(predictor: Predictor, facts: ModelFacts) -> list[ReleasePlacement]:
+    """Each release's table, applied to the graph that the release under review made."""
+    rows = []
+    for table in all_tables(predictor.provider):
+        outcome = predictor.outcome(table)
+        loads = accepts(table.version, facts) and not outcome.lacks_cpu_kernel(table)
+        counts = (outcome.cpu_count(table), len(outcome.partition.fallback), len(outcome.crossings))
+        rows.append(ReleasePlacement(table.version, loads, *counts))
+    return rows
+
+
+def accepts(ort_version: str, facts: ModelFacts) -> bool:
+    limits = known_limits(ort_version)
+    opsets_fit = all(facts.opsets.get(domain, 0) <= most for domain, most in limits.opsets.items())
+    return opsets_fit and facts.ir_version <= limits.ir_version
+
+
+def cures(predictor: Predictor, table: Table, releases: list[ReleasePlacement]) -> Iterator[Cure]:
+    now = predictor.outcome(table)
+    if not now.partition.fallback:
+        return
+    if opset := _best_opset(now, table):
+        after = predictor.outcome(table, lambda signature: _at_opset(signature, opset))
+        yield from cure("opset", str(opset), now, after, table)
+    if newer := _best_newer_table(table, releases):
+        yield from cure("release", newer.version, now, predictor.outcome(newer), newer)
+    yield from cure("float-model", "", now, predictor.outcome(table, _in_float32), table)
+
+
+def cure(
+    kind: Literal["opset", "release", "fixed-shape", "float-model"],
+    target: str,
+    now: Outcome,
+    after: Outcome,
+    table: Table,
+) -> Iterator[Cure]:
+    """Nothing, unless the change leaves less work on the CPU, or as much with fewer copies."""
+    before, left = now.partition.fallback, {node.name for node in after.partition.fallback}
+    if (len(left), len(after.crossings)) < (len(before), len(now.crossings)):
+        ordered = sorted(before, key=now.partition.typed.positions.__getitem__)
+        cured = [node.name for node in ordered if node.name not in left]
+        yield Cure(kind, target, after.cpu_count(table), len(after.crossings), cured)
+
+
+def _best_opset(now: Outcome, table: Table) -> int | None:
+    """The highest of the opsets that leave the fewest working nodes without a kernel."""
+    typed = now.partition.typed
+    if not any(table.rows(*typed.signatures[node][:2]) for node in now.partition.fallback):
+        return None
+    working = Counter(s for node, s in typed.signatures.items() if node not in typed.shape_nodes)
+    limit = known_limits(release_text(min(table.reviewed, table.release))).opsets["ai.onnx"]
+    expressible = (
+        opset
+        for opset in range(limit, _OLDEST_OPSET - 1, -1)
+        if all(_exists_at(opset, signature, table) for signature in typed.distinct)
+    )
+    stranded = {
+        opset: sum(
+            n for s, n in working.items() if not table.kernel_or_expansion(_at_opset(s, opset))
+        )
+        for opset in expressible
+    }
+    return min(stranded, key=stranded.__getitem__, default=None)
+
+
+def _exists_at(opset: int, signature: Signature, table: Table) -> bool:
+    moved, cpu = _at_opset(signature, opset), table.cpu
+    return bool(cpu.kernel(moved) or table.kernel(moved)) or not cpu.kernel(signature)
+
+
+def _at_opset(signature: Signature, opset: int) -> Signature:
+    return (
+        signature if signature.domain else Signature("", signature.op_type, opset, *signature[3:])
+    )
+
+
+def _best_newer_table(table: Table, releases: list[ReleasePlacement]) -> Table | None:
+    """The oldest of the newer releases that leave the fewest working nodes on the CPU."""
+    newer = [r for r in releases if r.loads and release_of(r.ort_version) > table.reviewed]
+    best = min(newer, key=lambda release: release.fallback_count, default=None)
+    return next(
+        (t for t in all_tables(table.provider) if best and t.version == best.ort_version), None
+    )
+
+
+def _in_float32(signature: Signature) -> Signature:
+    if op_type := FLOAT_COUNTERPARTS.get(signature.op_type):
+        return Signature(
+            "", op_type, _OLDEST_OPSET if signature.domain else signature.opset, ("float32",), ()
+        )
+    for dtype in ("float64", "int8", "uint8"):
+        signature = retyped(signature, dtype, "float32")
+    return signature

@@ -1,0 +1,89 @@
+"""A placement that a real session or its log gave, explained as far as the graph allows."""
+
+from collections.abc import Sequence
+
+from ortdoctor.placement.crossings import crossings
+from ortdoctor.placement.islands import described_copies, islands
+from ortdoctor.placement.outcomes import Predictor
+from ortdoctor.placement.partition import Partition, TypedGraph
+from ortdoctor.placement.reasons import SHAPE_ARITHMETIC, explained
+from ortdoctor.placement.tables import GPU_PROVIDERS, PLAIN_KERNEL, Table, table_for
+from ortdoctor.schema.graph import Graph
+from ortdoctor.schema.placement import Copy, CpuNode, Placement
+from ortdoctor.schema.providers import provider_label
+from ortdoctor.schema.releases import NEWEST_KNOWN, release_text
+
+
+def measured_placement(
+    provider: str,
+    ort_version: str | None,
+    cpu_nodes: Sequence[tuple[str, str]],
+    memcpy_count: int,
+    *,
+    copies: Sequence[Copy] = (),
+    node_count: int = 0,
+    graph: Graph | None = None,
+    predicted: Placement | None = None,
+) -> Placement:
+    """`cpu_nodes` holds each one's name and operator; `copies`, those of them that are known.
+
+    `graph` is best Evidence.optimized. Sizes, cures and other releases carry over from `predicted`.
+    """
+    version = ort_version or release_text(NEWEST_KNOWN)
+    table = table_for(provider, version) if provider in GPU_PROVIDERS else None
+    typed = TypedGraph(graph) if graph else None
+    known = {node.name: node for node in _explained(typed, table, predicted)}
+    nodes = [_entry(name, op_type, known.get(name), table) for name, op_type in cpu_nodes]
+    placement = Placement(ort_version or "", "measured", True, memcpy_count, nodes, node_count)
+    placement.copies = list(copies)
+    if typed:
+        placement.node_count = len(typed.signatures)
+        derived = _derived_copies(typed, nodes, table or table_for("cuda", version), predicted)
+        if len(derived) == memcpy_count:
+            placement.copies = derived
+        placement.islands = islands(typed, nodes, derived if memcpy_count else [])
+    if predicted:
+        placement.cures, placement.by_release = predicted.cures, predicted.by_release
+        placement.fusion = predicted.fusion
+    return placement
+
+
+def _explained(
+    typed: TypedGraph | None, table: Table | None, predicted: Placement | None
+) -> list[CpuNode]:
+    """The reason that each node would have, were it on the CPU. Later entries are better."""
+    found = [
+        CpuNode(node.name, node.op_type, "shape-arithmetic", SHAPE_ARITHMETIC)
+        for node in (typed.shape_nodes if typed else ())
+    ]
+    if predicted:
+        return found + predicted.cpu_nodes
+    if typed and table:
+        return found + explained(Predictor(typed, table.provider).outcome(table).partition, table)
+    return found
+
+
+def _entry(name: str, op_type: str, known: CpuNode | None, table: Table | None) -> CpuNode:
+    if known and known.op_type == op_type:
+        return known
+    if table and not (table.rows("", op_type) or table.rows("com.microsoft", op_type)):
+        detail = f"{provider_label(table.provider)} has no {op_type} kernel."
+        return CpuNode(name, op_type, "no-kernel", detail)
+    return CpuNode(name, op_type, "unknown")
+
+
+def _derived_copies(
+    typed: TypedGraph, nodes: list[CpuNode], table: Table, predicted: Placement | None
+) -> list[Copy]:
+    """Every provider reads much the same inputs on the host, so CUDA's table serves for others."""
+    names = {node.name for node in nodes}
+    on_gpu = {
+        node: table.kernel(signature) or PLAIN_KERNEL
+        for node, signature in typed.signatures.items()
+        if node.name not in names
+    }
+    copies = described_copies(typed, crossings(Partition(typed, on_gpu)), nodes, {})
+    sizes = {copy.tensor: copy.byte_count for copy in predicted.copies} if predicted else {}
+    for copy in copies:
+        copy.byte_count = sizes.get(copy.tensor, copy.byte_count)
+    return copies

@@ -1,0 +1,49 @@
+"""Predictions for one graph on one provider, under any release or change to the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ortdoctor.placement.crossings import Crossing, crossings
+from ortdoctor.placement.partition import Partition, TypedGraph, partition
+from ortdoctor.placement.signatures import retyped
+from ortdoctor.placement.tables import Signature, Table, is_function
+from ortdoctor.placement.widening import added_casts
+
+_HostUse = tuple[tuple[int, ...], tuple[int, ...]] | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    partition: Partition
+    crossings: list[Crossing]
+
+    def cpu_count(self, table: Table) -> int:
+        placed = len(self.partition.declined) + len(self.partition.handed_back)
+        return placed + len(added_casts(self.partition, table))
+
+    def lacks_cpu_kernel(self, table: Table) -> bool:
+        declined = {self.partition.typed.signatures[node] for node in self.partition.declined}
+        return not all(runs_on_cpu(table.cpu, signature) for signature in declined)
+
+
+def runs_on_cpu(cpu: Table, signature: Signature) -> bool:
+    widened = retyped(signature, "float16", "float32")
+    return bool(cpu.kernel(signature) or cpu.kernel(widened)) or is_function(signature)
+
+
+class Predictor:
+    def __init__(self, typed: TypedGraph, provider: str) -> None:
+        self.typed, self.provider = typed, provider
+        self._outcomes: dict[tuple[_HostUse, ...], Outcome] = {}
+
+    def outcome(
+        self, table: Table, rewrite: Callable[[Signature], Signature] = lambda same: same
+    ) -> Outcome:
+        """`rewrite` asks what would happen to a changed model."""
+        kernels = {s: table.kernel_or_expansion(rewrite(s)) for s in self.typed.distinct}
+        # Most releases treat a given model alike, so its graph is walked only a few times.
+        key = tuple((k.host_inputs, k.host_outputs) if k else None for k in kernels.values())
+        if key not in self._outcomes:
+            placed = partition(self.typed, self.provider, kernels)
+            self._outcomes[key] = Outcome(placed, crossings(placed))
+        return self._outcomes[key]

@@ -1,0 +1,96 @@
+"""ORT's partitioner: which nodes a GPU provider takes, and which it hands back to the CPU."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ortdoctor.placement.refusals import refusal
+from ortdoctor.placement.shape_arithmetic import is_small, shape_nodes
+from ortdoctor.placement.signatures import signatures_of
+from ortdoctor.placement.tables import Kernel, Signature
+from ortdoctor.schema.graph import Graph, Node
+
+Kernels = dict[Signature, Kernel | None]
+
+_NEVER_HANDED_BACK = ("float16", "bfloat16", "float8", "float4")
+
+
+class TypedGraph:
+    """A graph, with what every prediction on it has in common."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.scopes = list(graph.graphs())
+        self.signatures = signatures_of(graph)
+        self.distinct = set(self.signatures.values())
+        self._refusals: dict[str, dict[Node, str]] = {}
+
+    @cached_property
+    def shape_nodes(self) -> set[Node]:
+        return shape_nodes(self.graph)
+
+    @cached_property
+    def positions(self) -> dict[Node, int]:
+        """In execution order, where a body comes just before the node that holds it."""
+        return {node: position for position, node in enumerate(self.signatures)}
+
+    def refusals(self, provider: str) -> dict[Node, str]:
+        if provider not in self._refusals:
+            found = {node: why for node in self.signatures if (why := refusal(provider, node))}
+            self._refusals[provider] = found
+        return self._refusals[provider]
+
+
+@dataclass
+class Partition:
+    typed: TypedGraph
+    on_gpu: dict[Node, Kernel] = field(default_factory=dict)
+    declined: list[Node] = field(default_factory=list)
+    handed_back: list[Node] = field(default_factory=list)
+
+    @cached_property
+    def fallback(self) -> set[Node]:
+        """The CPU nodes that do real work. A handed-back If does none: its branches do."""
+        working = (node for node in self.handed_back if not node.subgraphs)
+        return {*self.declined, *working} - self.typed.shape_nodes
+
+
+def partition(typed: TypedGraph, provider: str, kernels: Kernels) -> Partition:
+    result, refusals = Partition(typed), typed.refusals(provider)
+    for scope in typed.scopes:
+        on_host: set[str] = set()
+        fed = set(scope.inputs) - scope.constants.keys()
+        for node in scope.nodes:
+            signature = typed.signatures[node]
+            kernel = None if node in refusals else kernels[signature]
+            reached = not on_host.isdisjoint(node.reads() if node.subgraphs else node.inputs)
+            if kernel is None:
+                result.declined.append(node)
+            elif reached and all(_host_ready(scope, node, signature, kernel, on_host, fed)):
+                result.handed_back.append(node)
+            else:
+                result.on_gpu[node] = kernel
+                if kernel.host_outputs:
+                    on_host.update(at_positions(node.outputs, kernel.host_outputs))
+                continue
+            # Only shapes start the spread: a CPU node that they do not reach drags nothing.
+            if reached:
+                on_host.update(filter(None, node.outputs))
+    return result
+
+
+def _host_ready(
+    scope: Graph, node: Node, signature: Signature, kernel: Kernel, on_host: set[str], fed: set[str]
+) -> Iterator[bool]:
+    """For each input, whether it lets ORT hand the node back."""
+    for position, (name, dtype) in enumerate(zip(node.inputs, signature.inputs, strict=True)):
+        if dtype and dtype.startswith(_NEVER_HANDED_BACK):
+            yield False
+        elif name in on_host:
+            yield position not in kernel.host_inputs
+        else:
+            yield name in fed or ((value := scope.constant(name)) is not None and is_small(value))
+
+
+def at_positions(names: tuple[str, ...], positions: tuple[int, ...]) -> list[str]:
+    return [names[at] for at in positions if at < len(names) and names[at]]

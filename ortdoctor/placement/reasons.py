@@ -1,0 +1,78 @@
+"""Why each CPU node is there."""
+
+from functools import cache
+
+from ortdoctor.placement.partition import Partition
+from ortdoctor.placement.restore import WIDENED
+from ortdoctor.placement.tables import Signature, Table
+from ortdoctor.placement.widening import added_casts
+from ortdoctor.schema.graph import Node
+from ortdoctor.schema.placement import CpuNode, Reason
+from ortdoctor.schema.providers import provider_label
+from ortdoctor.schema.words import listed, quoted
+
+SHAPE_ARITHMETIC = "It computes sizes, which ORT keeps on the CPU on purpose."
+_FROM_INPUT = "It reads only a model input and sizes, so ORT takes it for shape arithmetic."
+
+
+def explained(partition: Partition, table: Table) -> list[CpuNode]:
+    """In execution order, and then the casts that ORT adds."""
+    typed, declined = partition.typed, set(partition.declined)
+    refusals = typed.refusals(table.provider)
+    found: list[CpuNode] = []
+    roots: dict[str, CpuNode] = {}  # For a tensor of real data on the host, the node to blame.
+    for node in sorted((*declined, *partition.handed_back), key=typed.positions.__getitem__):
+        signature = typed.signatures[node]
+        root = next((roots[name] for name in node.inputs if name in roots), None)
+        if node not in partition.fallback:
+            entry = CpuNode(node.name, node.op_type, "shape-arithmetic", SHAPE_ARITHMETIC)
+        elif node not in declined:
+            entry = _dragged(node, root)
+        elif node in refusals and table.kernel(signature):
+            label = provider_label(table.provider)
+            detail = f"{label} declines {node.op_type} with {refusals[node]}."
+            entry = root = CpuNode(node.name, node.op_type, "attribute", detail)
+        else:
+            entry = root = CpuNode(node.name, node.op_type, *why_no_kernel(table, signature))
+        if root:
+            roots.update(dict.fromkeys(filter(None, node.outputs), root))
+        found.append(entry)
+    return found + _casts(added_casts(partition, table), found)
+
+
+def _dragged(node: Node, root: CpuNode | None) -> CpuNode:
+    if root is None:
+        return CpuNode(node.name, node.op_type, "dragged", _FROM_INPUT)
+    detail = f"It follows {root.op_type} {quoted(root.name)}, which runs on the CPU."
+    return CpuNode(node.name, node.op_type, "dragged", detail, dragged_by=root.name)
+
+
+def _casts(needed: dict[str, Node], cpu_nodes: list[CpuNode]) -> list[CpuNode]:
+    by_name = {node.name: node for node in cpu_nodes}
+    return [
+        CpuNode(
+            WIDENED + tensor,
+            "Cast",
+            "shape-arithmetic" if by_name[node.name].reason == "shape-arithmetic" else "dragged",
+            f"ORT adds it so that the CPU can run {quoted(node.name)} in float32.",
+            dragged_by=node.name,
+        )
+        for tensor, node in needed.items()
+    ]
+
+
+@cache
+def why_no_kernel(table: Table, signature: Signature) -> tuple[Reason, str]:
+    label = "The CPU provider" if table.provider == "cpu" else provider_label(table.provider)
+    start = f"{label} has no {signature.op_type} kernel"
+    anywhere = [row.kernel for row in table.rows(signature.domain, signature.op_type)]
+    if not anywhere:
+        return "no-kernel", f"{start}."
+    kernels = table.kernels_at_opset(signature) or anywhere
+    refused = (
+        [c.bound_type(signature) or "" for c in kernel.constraints if not c.admits(signature)]
+        for kernel in kernels
+    )
+    if dtypes := min(refused, key=len):
+        return "type", f"{start} for {listed(list(dict.fromkeys(dtypes)))}."
+    return "opset", f"{start} for opset {signature.opset}."

@@ -1,0 +1,66 @@
+"""Where the real CUDA and DirectML providers place a model's nodes."""
+
+import json
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ortdoctor.model.walk import all_graphs
+from ortdoctor.runtime.session import read_saved_graph
+from ortdoctor.schema.providers import ort_name
+from tools.oracles.cuda import stubbed_cuda
+from tools.oracles.wine import run_windows_python, windows_path
+
+_SCRIPTS = Path(__file__).with_name("scripts")
+
+
+class RealPlacement(NamedTuple):
+    cpu_nodes: list[tuple[str, str]]
+    """Each one's operator and name."""
+    memcpy_count: int
+
+
+def run_script(provider: str, version: str, script: str, path: Path) -> None:
+    """Run one of scripts/ in a Python that holds the provider."""
+    if provider == "cuda":
+        stubbed_cuda(version).run(_SCRIPTS / script, ort_name(provider), path)
+        return
+    arguments = [windows_path(_SCRIPTS / script), ort_name(provider), windows_path(path)]
+    done = run_windows_python(arguments, ort=version)
+    if done.returncode:
+        raise RuntimeError(f"{script} failed under Wine:\n{done.stderr}")
+
+
+def real_placements(
+    provider: str, version: str, models: Sequence[Path]
+) -> list[RealPlacement | None]:
+    """None for a model that does not load. Under Wine, only nodes with a free dimension load."""
+    paths = [str(path) if provider == "cuda" else windows_path(path) for path in models]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "models.json").write_text(json.dumps(paths), encoding="utf-8")
+        run_script(provider, version, "place_nodes.py", Path(folder))
+        return [_read(Path(folder, f"{number}.onnx")) for number in range(len(models))]
+
+
+def _read(saved: Path) -> RealPlacement | None:
+    if not saved.exists():
+        return None
+    graphs = all_graphs(read_saved_graph(saved).graph)
+    nodes = [(node.op_type, node.name) for graph in graphs for node in graph.node]
+    # On Windows the log has two bytes a character.
+    log = saved.with_suffix(".log").read_bytes().replace(b"\0", b"").decode(errors="replace")
+    all_on_cpu = "All nodes placed on [CPUExecutionProvider]" in log
+    memcpy_count = sum(op_type.startswith("Memcpy") for op_type, _ in nodes)
+    return RealPlacement(nodes if all_on_cpu else _listed_on_cpu(log), memcpy_count)
+
+
+def _listed_on_cpu(log: str) -> list[tuple[str, str]]:
+    found, on_cpu = [], False
+    for line in re.findall(r"VerifyEachNodeIsAssignedToAnEp\] +(.*)", log):
+        if line.startswith("Node(s) placed on"):
+            on_cpu = "[CPUExecutionProvider]" in line
+        elif on_cpu and (node := re.match(r"(\w+) \((.*)\)", line)):
+            found.append((node[1], node[2]))
+    return found
