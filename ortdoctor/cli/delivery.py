@@ -25,18 +25,25 @@ _WIDEST = 100
 
 class Delivery:
     def __init__(
-        self, arguments: argparse.Namespace, inputs: Sequence[Path], also_read: Sequence[Path]
+        self,
+        arguments: argparse.Namespace,
+        inputs: Sequence[Path],
+        also_read: Sequence[Path],
+        *,
+        several: bool,
     ) -> None:
         self._format: str = arguments.format or "text"
         self._stems = stems_of(inputs) or ["environment"]
-        self._several = len(inputs) > 1
+        self.several = several
         self._labels = [_label(path) for path in inputs] or [""]
-        self.policy = _policy(arguments, self._stems)
+        self._policy = _policy(arguments, self._stems)
         names = self._stems
         if arguments.redact:
             names = [f"redacted-{number}" for number, _ in enumerate(names, 1)]
-            self._labels = names = names if self._several else ["redacted"]
-        self._destination = plan(arguments.report_path, arguments.html, arguments.format, names)
+            self._labels = names = names if self.several else ["redacted"]
+        self._destination = plan(
+            arguments.report_path, arguments.html, arguments.format, names, several=several
+        )
         if self._destination:
             ensure_writable(self._destination, [*inputs, *also_read])
 
@@ -46,33 +53,29 @@ class Delivery:
     def deliver_all(self, results: Iterable[Report | OrtDoctorError]) -> int:
         """Take one result for each input, in order. Each is written as soon as it arrives."""
         entries = [self._deliver_one(index, result) for index, result in enumerate(results)]
-        if self._several and self._format != "text":
+        if self.several and self._format != "text":
             _print(render(entries, self._format, Screen(), several=True), sys.stdout)
         if (to := self._destination) and to.whole:
             _write(to.whole, render(entries, to.kind, Screen(), several=True))
-            _announce(to.whole)
-        statuses = {self.policy.exit_status(e.report) if e.report else BAD_INPUT for e in entries}
+        statuses = {self._policy.exit_status(e.report) if e.report else BAD_INPUT for e in entries}
         return next((s for s in (BAD_INPUT, FINDINGS, INCOMPLETE) if s in statuses), 0)
 
     def _deliver_one(self, index: int, result: Report | OrtDoctorError) -> Entry:
         label = self._labels[index]
         if isinstance(result, OrtDoctorError):
             _print(f"ortdoctor: {inert(str(result))}\n", sys.stderr)
-            return Entry(label, problem=self.policy.shareable(str(result)))
+            return Entry(label, problem=self._policy.shareable(str(result)))
         file = next(iter(self._destination.each[index:]), None) if self._destination else None
-        report = self.policy.apply(result, self._stems[index])
+        report = self._policy.apply(result, self._stems[index])
+        if report.model and not self.several and not label.lower().endswith(".onnx"):
+            label = report.model.name  # The input was a log or a stored report.
         entry = Entry(label, report, file_name=file.name if file else "")
-        # The file comes first, so that a closed pipe cannot lose it; the summary is printed even
-        # if the disk is full.
-        try:
-            if file and self._destination:
-                _write(file, render([entry], self._destination.kind, Screen()))
-        finally:
-            if self._format == "text" or not self._several:
-                heading = f"\n== {inert(label)}\n" if self._several else ""
-                _print(heading + render([entry], self._format, _screen()), sys.stdout)
-        if file:
-            _announce(file)
+        # Printed first, so that a full disk does not lose the result of a long run.
+        if self._format == "text" or not self.several:
+            heading = f"\n== {label}\n" if self.several else ""
+            _print(heading + render([entry], self._format, _screen()), sys.stdout)
+        if file and self._destination:
+            _write(file, render([entry], self._destination.kind, Screen()))
         return entry
 
 
@@ -111,13 +114,13 @@ def _write(file: Path, text: str) -> None:
     with suppress(OSError):  # write_text then says what is wrong.
         file.parent.mkdir(parents=True, exist_ok=True)
     write_text(file, text)
-
-
-def _announce(file: Path) -> None:
     _print(f"Wrote {inert(str(file))}\n", sys.stderr)
 
 
 def _print(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
-    stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-    stream.flush()
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except BrokenPipeError:  # `| head` has seen enough, but the gate must still decide.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -44,7 +44,7 @@ def stems_of(sources: Sequence[Path]) -> list[str]:
 
 
 def plan(
-    target: str | None, html: bool, chosen: str | None, stems: Sequence[str]
+    target: str | None, html: bool, chosen: str | None, stems: Sequence[str], *, several: bool
 ) -> Destination | None:
     """`target` is a file, or a folder if it is one already, ends in a slash, or must hold many."""
     if target is None and not html:
@@ -57,7 +57,6 @@ def plan(
             "To write a model, use `ortdoctor fix`."
         )
     kind = "html" if html or by_suffix == "html" else chosen or by_suffix or "html"
-    several = len(stems) > 1
     in_folder = os.path.isdir(path) or str(target).endswith(("/", os.sep))  # noqa: PTH112
     if not in_folder and not (several and (kind == "html" or not by_suffix)):
         return Destination(kind, [], path) if several else Destination(kind, [path], None)

@@ -44,17 +44,22 @@ def add_output_arguments(parser: argparse.ArgumentParser, *, takes_o: bool = Tru
 
 
 def prepare_output(
-    arguments: argparse.Namespace, inputs: Sequence[Path], *, also_read: Sequence[Path] = ()
+    arguments: argparse.Namespace,
+    inputs: Sequence[Path],
+    *,
+    also_read: Sequence[Path] = (),
+    from_folder: bool = False,
 ) -> Delivery:
     """Check the flags, the config, the baseline and the output place before any long work.
 
     Each of `inputs` gets one report, named after it; pass none for a report on the machine.
-    `also_read` are further files that no report may overwrite.
+    `also_read` are further files that no report may overwrite. A folder is treated as several
+    models even if it holds one, so that a script need not care how many there are.
     """
     from ortdoctor.cli.delivery import Delivery
 
     _apply_config(arguments)
-    return Delivery(arguments, inputs, also_read)
+    return Delivery(arguments, inputs, also_read, several=from_folder or len(inputs) > 1)
 
 
 def _apply_config(arguments: argparse.Namespace) -> None:

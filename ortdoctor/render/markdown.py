@@ -25,7 +25,7 @@ def render_markdown(report: Report) -> str:
         _plain(", ".join(phrases.headline_facts(report))),
         _table(
             ("Provider", "Basis", "Result"),
-            [(_plain(c.label), c.basis, _plain(c.summary)) for c in provider_cards(report)],
+            [(_plain(c.label), c.basis, _prose(c.summary)) for c in provider_cards(report)],
         ),
     ]
     tail = [f"Reproduce with ortdoctor {_plain(report.tool_version)}:", _command(report.command)]
