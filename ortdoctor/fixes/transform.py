@@ -33,3 +33,5 @@ class Transform:
     """The rule whose finding this removes. Such a fix is kept unless it loses the race."""
     operators: frozenset[str] = frozenset()
     """The operators whose time it can save, as a profile names them. Empty means any."""
+    caution: str = ""
+    """What someone who ships the result should know, and no proof on this machine can show."""

@@ -1,0 +1,160 @@
+"""Replace scaled dot-product attention by ORT's MultiHeadAttention."""
+
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from ortdoctor.fixes.rewrites.editing import ORT_DOMAIN, Editor, Replacement, for_each
+from ortdoctor.fixes.rewrites.matching import (
+    ints,
+    is_closed,
+    is_float32,
+    operand,
+    other_operand,
+    produced_by,
+    rank,
+    scalar,
+    size,
+    sole_consumer,
+)
+
+# From [batch, tokens, heads, width], the order in which MultiHeadAttention wants each input.
+_HEADS_FIRST = [0, 2, 1, 3]
+_TOKENS_LAST = [0, 2, 3, 1]
+_MOST_STEPS = 4
+_FIRST_RELEASE_WITH_BROADCAST_MASK = (1, 20)
+
+
+@dataclass
+class _Attention:
+    nodes: list[ir.Node]
+    """Those that hold a whole score matrix. The fusion gains nothing if one of them has to stay."""
+    scale: float = 1.0
+    mask: ir.Value | None = None
+    guards_nan: bool = False
+    operands: list[tuple[ir.Value, list[int]]] = field(default_factory=list)
+    """Query, key and value, each with the transposition to [batch, tokens, heads, width]."""
+
+    def add_operand(self, value: ir.Value, expected_order: list[int]) -> None:
+        """Look through the transpositions and, unless this is the value, the scaling."""
+        order = [expected_order.index(axis) for axis in range(4)]
+        for _ in range(_MOST_STEPS):
+            transpose = produced_by(value, "Transpose")
+            if transpose and len(perm := ints(transpose, "perm")) == 4:
+                value, order = operand(transpose, 0), [perm[axis] for axis in order]
+            elif len(self.operands) < 2 and (scaling := _scaling(value)):
+                value, self.scale = scaling[0], self.scale * scaling[1]
+        self.operands.append((value, order))
+
+    def sizes(self, axis: int) -> list[int | None]:
+        return [size(value, order[axis]) for value, order in self.operands]
+
+
+@for_each("Softmax")
+def fuse(softmax: ir.Node, editor: Editor) -> None:
+    last_axis = softmax.attributes.get_int("axis", -1 if editor.opset >= 13 else 1) in (-1, 3)
+    if not last_axis or not editor.target.allows_ort_operator("MultiHeadAttention"):
+        return
+    found = _Attention([softmax])
+    if not (_match_scores(operand(softmax, 0), found) and _match_context(softmax, found)):
+        return
+    if found.mask and editor.target.release < _FIRST_RELEASE_WITH_BROADCAST_MASK:
+        return
+    context = found.nodes[-1].outputs[0]
+    if is_closed(found.nodes, context) and _has_plain_heads(found):
+        # Leave out the usual Transpose of the result, rather than add its inverse.
+        merge = sole_consumer(context, "Transpose")
+        merge = merge if merge and ints(merge, "perm") == _HEADS_FIRST else None
+        new = editor.replacing(merge.outputs[0] if merge else context)
+        result = _build(found, new)
+        new.commit(result if merge else new.transpose(result, _HEADS_FIRST))
+
+
+def _scaling(value: ir.Value) -> tuple[ir.Value, float] | None:
+    """The tensor and the factor, if the value is a tensor times a positive constant."""
+    if (node := produced_by(value, "Mul", "Div")) is None:
+        return None
+    for index in (0, 1) if node.op_type == "Mul" else (0,):
+        source = operand(node, index)
+        if (factor := scalar(operand(node, 1 - index), beside=source) or 0) > 0:
+            return source, factor if node.op_type == "Mul" else 1 / factor
+    return None
+
+
+def _match_scores(scores: ir.Value, found: _Attention) -> bool:
+    if add := produced_by(scores, "Add"):
+        first = operand(add, 0)
+        scores = first if _product_behind(first) else operand(add, 1)
+        found.mask = other_operand(add, scores)
+        found.nodes.append(add)
+    if (behind := _product_behind(scores)) is None:
+        return False
+    product, found.scale = behind
+    found.nodes += filter(None, (scores.producer(), product))
+    found.add_operand(operand(product, 0), _HEADS_FIRST)
+    found.add_operand(operand(product, 1), _TOKENS_LAST)
+    return True
+
+
+def _product_behind(scores: ir.Value) -> tuple[ir.Node, float] | None:
+    unscaled, factor = _scaling(scores) or (scores, 1.0)
+    product = produced_by(unscaled, "MatMul")
+    return (product, factor) if product else None
+
+
+def _match_context(softmax: ir.Node, found: _Attention) -> bool:
+    weights = softmax.outputs[0]
+    for where in weights.consumers():
+        if _is_nan_guard(where, weights):
+            found.nodes += filter(None, (operand(where, 0).producer(), where))
+            found.guards_nan, weights = True, where.outputs[0]
+            break
+    product = sole_consumer(weights, "MatMul")
+    if product is None or product.inputs[0] is not weights:
+        return False
+    found.nodes.append(product)
+    found.add_operand(operand(product, 1), _HEADS_FIRST)
+    return True
+
+
+def _is_nan_guard(where: ir.Node, weights: ir.Value) -> bool:
+    if not produced_by(where.outputs[0], "Where") or where.inputs[2] is not weights:
+        return False
+    test = produced_by(operand(where, 0), "IsNaN")
+    return bool(test and test.inputs[0] is weights and scalar(operand(where, 1), weights) == 0)
+
+
+def _has_plain_heads(found: _Attention) -> bool:
+    """Whether the heads are fixed, and nothing relies on MatMul to broadcast heads or batches."""
+    heads, widths = set(found.sizes(2)), set(found.sizes(3))
+    return (
+        all(rank(value) == 4 and is_float32(value) for value, _ in found.operands)
+        and len(heads) == len(widths) == 1
+        and None not in heads | widths
+        and len({batch == 1 for batch in found.sizes(0)}) == 1
+        and (found.mask is None or rank(found.mask) in range(5))
+    )
+
+
+def _build(found: _Attention, new: Replacement) -> ir.Value:
+    heads, width = found.sizes(2)[0] or 0, found.sizes(3)[0] or 0
+    inputs: list[ir.Value | None] = [
+        new.op("Reshape", new.transpose(value, order), [0, 0, heads * width])
+        for value, order in found.operands
+    ]
+    if found.mask is not None:
+        inputs += [None, None, _full_mask(found, found.mask, new)]
+    result = new.op(
+        "MultiHeadAttention", *inputs, domain=ORT_DOMAIN, num_heads=heads, scale=found.scale
+    )
+    if found.guards_nan and found.mask is not None:  # Only a fully masked row gives NaN.
+        result = new.op("Where", new.op("IsNaN", result), 0.0, result)
+    return new.op("Reshape", result, [0, 0, heads, width])
+
+
+def _full_mask(found: _Attention, mask: ir.Value, new: Replacement) -> ir.Value:
+    """MultiHeadAttention broadcasts its mask over batches and heads, but not over tokens."""
+    lengths = [
+        new.op("Gather", new.op("Shape", value), [order[1]]) for value, order in found.operands[:2]
+    ]
+    return new.op("Expand", mask, new.op("Concat", [1, 1], *lengths, axis=0))

@@ -1,0 +1,110 @@
+"""Convolve wide layers with fewer multiplications, by Winograd's method along the last axis.
+
+Four outputs of a 5-tap kernel take 8 multiplications in place of 20. The input is cut into tiles,
+each tile is evaluated at a few points, a grouped Conv mixes the channels at each point, and a small
+MatMul interpolates the outputs.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from ortdoctor.fixes.rewrites.editing import Editor, Replacement, for_each
+from ortdoctor.fixes.rewrites.matching import (
+    Array,
+    bias_of,
+    has_explicit_pads,
+    ints,
+    operand,
+    private_weights,
+    size,
+)
+
+_TILE = 4
+# More points than these, and infinity, would lose too many digits. So a longer kernel is cut into
+# pieces of one tile each, which become the taps of the grouped Conv.
+_POINTS = np.array([1, -1, 0, 0.5, -2, 2, -0.5])
+_LONGEST_PIECE = 5
+# Multiplications per number that is read or written. Below this the transforms eat the gain.
+_LEAST_WORK = 400
+_SHORTEST_ROW = 24
+
+
+@for_each("Conv")
+def long_kernels(conv: ir.Node, editor: Editor) -> None:
+    _rewrite(conv, editor, range(4, 64))
+
+
+@for_each("Conv")
+def short_kernels(conv: ir.Node, editor: Editor) -> None:
+    _rewrite(conv, editor, range(3, 4))
+
+
+def _rewrite(conv: ir.Node, editor: Editor, tap_counts: range) -> None:
+    tensor, bias, x = private_weights(conv), bias_of(conv), operand(conv, 0)
+    if tensor is None or bias is None or len(tensor.shape) not in (3, 4) or not _is_dense(conv):
+        return
+    outputs, inputs, *kernel = tensor.shape.numpy()
+    pads = ints(conv, "pads", [0] * 2 * len(kernel))
+    # A 1-D convolution is often exported as a 2-D one over a single column.
+    is_column = kernel[1:] == [1] and size(x, 3) == 1 and not any(pads[1::2])
+    is_line = is_column or len(kernel) == 1
+    if is_line:
+        kernel, pads = [1, kernel[0]], [0, pads[0], 0, pads[len(pads) // 2]]
+    work = inputs * outputs * kernel[0] * kernel[1] / (inputs + outputs)
+    row = size(x, 2 if is_line else 3) or _SHORTEST_ROW
+    if kernel[1] not in tap_counts or work < _LEAST_WORK or row < _SHORTEST_ROW:
+        return
+    new = editor.replacing(conv.outputs[0])
+    x = new.op("Reshape", x, [0, 0, 1, -1]) if is_line else x
+    y = _convolve(x, tensor.numpy().reshape(outputs, inputs, *kernel), bias, pads, new)
+    new.commit(new.op("Reshape", y, [0, 0, -1] + [1] * is_column) if is_line else y)
+
+
+def _is_dense(conv: ir.Node) -> bool:
+    steps = [*ints(conv, "strides"), *ints(conv, "dilations"), conv.attributes.get_int("group", 1)]
+    return has_explicit_pads(conv) and set(steps) == {1}
+
+
+def _convolve(
+    x: ir.Value, weights: Array, bias: Array, pads: list[int], new: Replacement
+) -> ir.Value:
+    outputs, inputs, height, taps = weights.shape
+    top, left, bottom, right = pads
+    piece = taps if taps <= _LONGEST_PIECE else _TILE
+    to_points, kernel_to_points, to_outputs = _transforms(piece)
+    count, spare = len(to_points), -taps % piece
+
+    pieces = np.pad(weights, [(0, 0)] * 3 + [(0, spare)]).reshape(
+        outputs, inputs, height, -1, piece
+    )
+    kernels = np.einsum("pk,oihnk->poihn", kernel_to_points, pieces, optimize=True)
+    kernels = np.ascontiguousarray(kernels, np.float32).reshape(count * outputs, inputs, height, -1)
+    biases = np.zeros((count, outputs), np.float32)
+    biases[0] = bias  # The first point is 1, so it adds to every output of a tile alike.
+
+    tiles = new.op(
+        "Conv",
+        new.op("Reshape", x, [0, 1, -1, 0]),
+        to_points.reshape(count, 1, 1, count).astype(np.float32),
+        strides=[1, _TILE],
+        pads=[0, left, 0, right + spare + _TILE - 1],
+    )
+    tiles = new.op("Reshape", tiles, [0, count * inputs, -1, 0])
+    mixed = new.op("Conv", tiles, kernels, biases.ravel(), group=count, pads=[top, 0, bottom, 0])
+    by_tile = new.transpose(new.op("Reshape", mixed, [0, count, -1]), [0, 2, 1])
+    y = new.op("MatMul", by_tile, to_outputs.astype(np.float32))
+
+    rows = new.op("Gather", new.op("Shape", mixed), [2])
+    y = new.op("Reshape", y, new.op("Concat", [0, outputs], rows, [-1], axis=0))
+    columns = new.op("Add", new.op("Gather", new.op("Shape", x), [3]), [left + right - taps + 1])
+    return new.op("Slice", y, [0], columns, [3])
+
+
+def _transforms(taps: int) -> tuple[Array, Array, Array]:
+    """Toom-Cook matrices, with one row for each point: for a tile, a kernel and the outputs."""
+    points = _POINTS[: _TILE + taps - 2]
+
+    def evaluation(length: int) -> Array:
+        return np.vstack([np.vander(points, length, increasing=True), np.eye(length)[-1]])
+
+    return np.linalg.inv(evaluation(len(points) + 1)).T, evaluation(taps), evaluation(_TILE)
