@@ -1,8 +1,8 @@
 """A prediction is exact only when the graph and the table come from the release under review."""
 
-from ortdoctor.placement.tables import Table, all_tables
+from ortdoctor.placement.tables import Table
 from ortdoctor.schema.providers import provider_label
-from ortdoctor.schema.releases import release_of, release_text
+from ortdoctor.schema.releases import LAST_DIRECTML, release_of, release_text
 
 
 def reported_version(table: Table, ort_version: str) -> str:
@@ -29,4 +29,4 @@ def why_approximate(table: Table, ort_version: str, graph_version: str) -> str:
 
 
 def _past_last_directml(table: Table) -> bool:
-    return table.provider == "directml" and table.reviewed > all_tables("directml")[-1].release
+    return table.provider == "directml" and table.reviewed > LAST_DIRECTML

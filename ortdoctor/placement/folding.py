@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from ortdoctor.placement.shape_arithmetic import SHAPE_READERS
 from ortdoctor.schema.graph import Graph, Node
 
-SHAPE_READERS = ("Shape", "Size")
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
 
 

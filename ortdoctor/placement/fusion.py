@@ -2,8 +2,9 @@
 
 from functools import cache
 
-from ortdoctor.placement.folding import SHAPE_READERS, can_fold
+from ortdoctor.placement.folding import can_fold
 from ortdoctor.placement.partition import Partition, at_positions
+from ortdoctor.placement.shape_arithmetic import SHAPE_READERS
 from ortdoctor.placement.tables import all_rows, operator_key
 from ortdoctor.schema.graph import Graph, Node
 from ortdoctor.schema.operator_kinds import DATA_DEPENDENT

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ortdoctor.placement.refusals import refusal
-from ortdoctor.placement.shape_arithmetic import is_small, shape_nodes
+from ortdoctor.placement.shape_arithmetic import SHAPE_READERS, is_small, shape_nodes
 from ortdoctor.placement.signatures import signatures_of
 from ortdoctor.placement.tables import Kernel, Signature
 from ortdoctor.schema.graph import Graph, Node
@@ -50,8 +50,9 @@ class Partition:
 
     @cached_property
     def fallback(self) -> set[Node]:
-        """The CPU nodes that do real work. A handed-back If does none: its branches do."""
-        working = (node for node in self.handed_back if not node.subgraphs)
+        """The CPU nodes that do real work. A handed-back If or Shape does none itself."""
+        idle = ("If", *SHAPE_READERS)
+        working = (node for node in self.handed_back if node.op_type not in idle)
         return {*self.declined, *working} - self.typed.shape_nodes
 
 

@@ -5,7 +5,8 @@ from ortdoctor.schema.graph import Graph, Node, Value
 SMALL_ELEMENTS = 100
 """ORT's own bound on a constant that shape arithmetic may use."""
 
-_SOURCES = ("Shape", "Size", "SequenceLength")
+SHAPE_READERS = ("Shape", "Size", "SequenceLength")
+
 # These turn sizes into a tensor of that size.
 _INFLATING = {
     *("ConstantOfShape", "Expand", "Range", "Tile", "OneHot", "Pad", "Resize", "AffineGrid"),
@@ -34,18 +35,19 @@ def _shape_nodes(graph: Graph) -> list[Node]:
         return is_small(constant) if constant else not name or name in light_inputs
 
     for node in graph.nodes:
-        if node.op_type not in _SOURCES:
-            if node.subgraphs or sizes.isdisjoint(node.inputs):
-                continue
-            if not all(name in sizes or is_light(name) for name in node.inputs):
-                continue
+        reads_shape = node.op_type in SHAPE_READERS
+        if sizes.isdisjoint(node.inputs):
+            # On the CPU, such a Shape node is not harmless: its whole input is copied.
+            sizes.update(node.outputs if reads_shape else ())
+            continue
+        if node.subgraphs or not all(name in sizes or is_light(name) for name in node.inputs):
+            continue
         of_ranks = ranks.issuperset(sizes.intersection(node.inputs))
         if node.op_type in _INFLATING and not (of_ranks or _has_small_result(graph, node)):
             continue
         found.append(node)
-        if node.input(0) in sizes if node.op_type in _SOURCES else of_ranks:
-            ranks.update(node.outputs)
         sizes.update(filter(None, node.outputs))
+        ranks.update(node.outputs if reads_shape or of_ranks else ())
     return found
 
 

@@ -40,6 +40,7 @@ _LIMITS = {
 _CUDA = {(1, 7): ("11", "8"), (1, 19): ("12", "9"), (1, 27): ("13", "9")}
 OLDEST_RUNNABLE: Release = (1, 17)
 NEWEST_KNOWN: Release = (1, 32)
+LAST_DIRECTML: Release = (1, 24)
 
 
 def release_of(version: str) -> Release:

@@ -1,0 +1,1 @@
+"""Rules about where a GPU provider runs the nodes, and what that costs."""

@@ -1,0 +1,61 @@
+"""Operators whose output size is known only once they have run."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.graph import Graph, Node
+from ortdoctor.schema.model import Model
+from ortdoctor.schema.operator_kinds import DATA_DEPENDENT
+from ortdoctor.schema.words import tallied
+
+_SMALL_MASK_ELEMENTS = 1024
+
+
+@model_rule("data-dependent-shapes")
+def data_dependent_shapes(model: Model, evidence: Evidence) -> Iterator[Observation]:
+    found = data_dependent_nodes(evidence.optimized or model.graph)
+    if not found:
+        return
+    message = (
+        f"The output size of {tallied(node.op_type for _, node in found)} depends on the data, so "
+        "a GPU must stop and report it, and later shapes stay unknown even with fixed inputs."
+    )
+    masking = any(_is_masked_assignment(scope, node) for scope, node in found)
+    advice = "Export `x[mask] = y` as `where(mask, y, x)`, which keeps the shapes fixed."
+    yield Observation(
+        message,
+        severity="warning" if masking else "note",
+        nodes=[node.name for _, node in found],
+        remedy=Remedy(advice) if masking else None,
+        cost=1.2,
+    )
+
+
+def data_dependent_nodes(graph: Graph) -> list[tuple[Graph, Node]]:
+    return [
+        (scope, node)
+        for scope, node in graph.walk()
+        if node.op_type in DATA_DEPENDENT and not _has_known_result(scope, node)
+    ]
+
+
+def _has_known_result(scope: Graph, node: Node) -> bool:
+    """Old exporters spell a range as NonZero of all ones. A constant input is no data either."""
+    deciding = node.input(1 if node.op_type == "Compress" else 0)
+    maker = scope.producers.get(deciding)
+    return bool(scope.constant(deciding) or (maker and maker.op_type == "ConstantOfShape"))
+
+
+def _is_masked_assignment(scope: Graph, node: Node) -> bool:
+    """NonZero, Transpose and ScatterND, on a mask that is large enough to cost time."""
+    count = scope.value(node.input(0)).element_count
+    if node.op_type != "NonZero" or (count is not None and count < _SMALL_MASK_ELEMENTS):
+        return False
+    return any(
+        reader.op_type == "ScatterND"
+        for turned in scope.consumers.get(node.outputs[0], ())
+        if turned.op_type == "Transpose"
+        for reader in scope.consumers.get(turned.outputs[0], ())
+    )

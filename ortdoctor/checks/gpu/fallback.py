@@ -1,0 +1,148 @@
+"""Nodes that a GPU provider leaves to the CPU."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.commands import fix_command
+from ortdoctor.checks.gpu.cpu_nodes import Cause, Group, group
+from ortdoctor.checks.gpu.remedies import remedies_for
+from ortdoctor.checks.registry import Observation, model_rule, rule
+from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.finding import Remedy, Severity
+from ortdoctor.schema.model import Model
+from ortdoctor.schema.providers import provider_label
+from ortdoctor.schema.releases import LAST_DIRECTML, known_limits, release_text
+from ortdoctor.schema.words import counted, tallied
+
+
+@rule("cpu-fallback")
+def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
+    for provider, found in _groups(evidence, "other"):
+        message = f"{provider_label(provider)} leaves {found.operators()} on the CPU."
+        advice = "Replace these operators, or move them out of the model into your own code."
+        if any(node.reason == "unknown" for node in found.nodes) and not evidence.model:
+            advice = "Give the model too, with `--model`, to learn why and what would cure it."
+        remedies = remedies_for(found, evidence) or [Remedy(advice)]
+        yield _observation(message, provider, found, remedies, evidence)
+
+
+@rule("cpu-fallback")
+def shape_arithmetic(evidence: Evidence) -> Iterator[Observation]:
+    for provider, found in _groups(evidence, "shapes"):
+        placement = found.placement
+        if placement.memcpy_count or len(found.nodes) < len(placement.cpu_nodes):
+            continue  # The findings on the copies and the fallback matter more.
+        sure = all(node.reason == "shape-arithmetic" for node in found.nodes)
+        yield Observation(
+            f"{provider_label(provider)} leaves {counted(len(found.nodes), 'node')} on the CPU, "
+            f"{'all' if sure else 'most likely'} shape arithmetic that ORT keeps there on purpose. "
+            "It causes no copy and is harmless.",
+            basis=placement.basis,
+            severity="note",
+            provider=provider,
+            nodes=found.names,
+        )
+
+
+@rule("opset-fallback")
+def opset_fallback(evidence: Evidence) -> Iterator[Observation]:
+    for provider, found in _groups(evidence, "opset"):
+        opset = evidence.model and evidence.model.facts.opsets.get("ai.onnx")
+        message = (
+            f"At {f'opset {opset}' if opset else 'this opset'}, {provider_label(provider)} on ORT "
+            f"{found.placement.ort_version} leaves {found.operators()} on the CPU."
+        )
+        advice = "No other opset or release has kernels for the whole model. Replace these nodes."
+        remedies = remedies_for(found, evidence, first="opset") or [Remedy(advice)]
+        yield _observation(message, provider, found, remedies, evidence, _highest_opset(found))
+
+
+def _highest_opset(found: Group) -> str:
+    for cure in found.cures():
+        if cure.kind == "opset":
+            cured = len(found.cured_by(cure))
+            which = "them" if cured == len(found.causes) else f"{cured:,} of them"
+            which = "it" if len(found.causes) == 1 else which
+            return f" Opset {cure.target} is the highest that keeps {which} on the GPU."
+    return ""
+
+
+@model_rule("opset-fallback")
+def too_new_for_directml(model: Model, evidence: Evidence) -> Iterator[Observation]:
+    """A model that the release under review loads, but that the last DirectML package does not."""
+    last = known_limits(release_text(LAST_DIRECTML))
+    opset, limit = model.facts.opsets.get("ai.onnx", 0), last.opsets["ai.onnx"]
+    reviewed = evidence.limits.opsets.get("ai.onnx", 0) if evidence.limits else 0
+    if "directml" in evidence.providers and limit < opset <= reviewed:
+        yield Observation(
+            f"The last ORT with DirectML is {last.ort_version}, which cannot load opset {opset}.",
+            severity="error" if evidence.options.providers else "note",
+            provider="directml",
+            remedy=Remedy(
+                "Convert the model to opset 21, the highest for which DirectML has its kernels.",
+                fix_command(model, evidence, "--opset", "21"),
+            ),
+        )
+
+
+@rule("quantized-on-gpu")
+def quantized_on_gpu(evidence: Evidence) -> Iterator[Observation]:
+    for provider, found in _groups(evidence, "quantized"):
+        label = provider_label(provider)
+        message = f"This model is quantized for the CPU: {label} leaves {found.operators()} there."
+        advice = Remedy(f"Run the float32 or float16 original on {label}, and this one on the CPU.")
+        remedies = remedies_for(found, evidence, first="float-model") or [advice]
+        yield _observation(message, provider, found, remedies, evidence)
+
+
+@rule("quantized-on-gpu")
+def simulated_quantization(evidence: Evidence) -> Iterator[Observation]:
+    placement = evidence.placement.get("cuda")
+    if not (placement and evidence.model) or group(placement, "quantized").nodes:
+        return
+    pairs = [
+        node
+        for _, node in evidence.model.graph.walk()
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear")
+    ]
+    if any(node.op_type == "QuantizeLinear" for node in pairs):
+        yield Observation(
+            f"CUDA runs the {tallied(node.op_type for node in pairs)} as they stand and computes "
+            "in float between them, so this quantization only adds work there.",
+            severity="note",
+            provider="cuda",
+            nodes=[node.name for node in pairs],
+            remedy=Remedy("Use a float16 model on CUDA, or TensorRT, which fuses the pairs."),
+        )
+
+
+def _groups(evidence: Evidence, cause: Cause) -> Iterator[tuple[str, Group]]:
+    for provider, placement in evidence.placement.items():
+        if (found := group(placement, cause)).nodes:
+            yield provider, found
+
+
+def _observation(
+    message: str,
+    provider: str,
+    found: Group,
+    remedies: list[Remedy],
+    evidence: Evidence,
+    closing: str = "",
+) -> Observation:
+    return Observation(
+        message + closing + found.followers() + found.traffic(),
+        basis=found.placement.basis,
+        severity=_severity(evidence, found),
+        provider=provider,
+        details=[*found.details(), *(remedy.advice for remedy in remedies[1:])],
+        nodes=found.names,
+        remedy=remedies[0],
+        cost=found.cost,
+    )
+
+
+def _severity(evidence: Evidence, found: Group) -> Severity:
+    """Nobody means a scikit-learn pipeline for a GPU, unless they name one."""
+    nodes = evidence.model.graph.walk() if evidence.model else ()
+    assumed = found.placement.basis == "predicted" and not evidence.options.providers
+    return "note" if assumed and any(n.domain == "ai.onnx.ml" for _, n in nodes) else "warning"
