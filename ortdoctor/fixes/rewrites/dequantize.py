@@ -10,6 +10,7 @@ from ortdoctor.fixes.rewrites.matching import (
     operand,
     optional_operand,
     produced_by,
+    sole_consumer,
     stored_tensor,
 )
 
@@ -28,7 +29,7 @@ def fold(node: ir.Node, editor: Editor) -> None:
         return
     if node.attributes.get_int("block_size") or node.attributes.get_int("output_dtype"):
         return
-    if _feeds_only_float_layers(node.outputs[0]):
+    if sole_consumer(operand(node, 0)) and _feeds_only_float_layers(node.outputs[0]):
         shape = [1] * len(weights.shape)
         shape[node.attributes.get_int("axis", 1) if scale.size > 1 else 0] = -1
         centred = weights.numpy().astype(np.float32) - zero_point.astype(np.float32).reshape(shape)

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.models import noise, parse
+from tests.support.rewriting import (
+    assert_left_alone,
+    assert_rewritten,
+    integers,
+    operators,
+    optimized_operators,
+    result,
+    with_output,
+    with_overridable,
+    with_second_reader,
+)
+
+SQUARES = ["Mul(c, c)", "Pow(c, two)"]
+DIVISIONS = [
+    "r = Sqrt(e)  i = Reciprocal(r)  u = Mul(c, i)",
+    "r = Sqrt(e)  i = Div(one, r)  u = Mul(i, c)",
+    "i = Pow(e, minus_half)  u = Mul(c, i)",
+    "r = Sqrt(e)  again = Sub(x, m)  u = Div(again, r)",
+]
+ENDS = ["g = Mul(u, gain)  y = Add(bias, g)", "y = Mul(gain, u)", "y = Relu(u)"]
+
+
+def norm(square=SQUARES[0], division=DIVISIONS[0], end=ENDS[0], opset=17, width=8, axis=-1):
+    def mean(name):
+        return (
+            f"ReduceMean({name}, axes)" if opset >= 18 else f"ReduceMean<axes = [{axis}]>({name})"
+        )
+
+    body = f"m = {mean('x')}  c = Sub(x, m)  s = {square}  v = {mean('s')}  e = Add(v, epsilon)"
+    numbers = {"one": 1, "two": 2, "minus_half": -0.5, "epsilon": 0.01}
+    return parse(
+        f"g(float[n, 8, {width}] x) => ({result(3)}) {{ {body}  {division}  {end} }}",
+        opset=opset,
+        axes=integers(axis),
+        gain=noise(8, seed=1),
+        bias=noise(8, seed=2),
+        **{name: np.float32(value) for name, value in numbers.items()},
+    )
+
+
+@given(
+    square=st.sampled_from(SQUARES),
+    division=st.sampled_from(DIVISIONS),
+    end=st.sampled_from(ENDS),
+    opset=st.integers(11, 21),
+    axis=st.sampled_from([-1, 2]),
+)
+def test_ort_runs_every_spelling_fused_after_the_rewrite(square, division, end, opset, axis):
+    rewritten = assert_rewritten("layer-norm", norm(square, division, end, opset, axis=axis))
+    assert set(optimized_operators(rewritten)) - {"Relu"} == {"LayerNormalization"}
+
+
+def test_an_axis_of_free_length_becomes_instance_normalization():
+    rewritten = assert_rewritten("layer-norm", norm(end=ENDS[2], width="length"))
+    assert operators(rewritten) == ["InstanceNormalization", "Relu"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        norm(SQUARES[1], "r = Sqrt(e)  u = Div(c, r)"),  # ORT fuses this one itself.
+        norm(axis=1),
+        norm(square="Mul(c, x)"),
+        norm(division="r = Sqrt(e)  u = Div(x, r)"),
+        norm(division="r = Sqrt(e)  u = Div(r, c)"),
+        norm(division="r = Sqrt(e)  u = Mul(c, r)"),
+        norm(division="r = Sqrt(e)  i = Div(two, r)  u = Mul(c, i)"),
+        with_output(norm(), "m"),
+        with_second_reader(norm(), "c"),
+        with_overridable(norm(), "epsilon"),
+    ],
+)
+def test_near_misses_are_left_alone(model):
+    assert_left_alone("layer-norm", model)
