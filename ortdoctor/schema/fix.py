@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ortdoctor.schema.base import Argument, Name, Operator, Prose, Record
+from ortdoctor.schema.base import Argument, Foreign, Name, Operator, Prose, Record
 from ortdoctor.schema.measurement import Speedup
 
 
@@ -13,15 +13,18 @@ class Proof(Record):
     tolerance: float | None
     case_count: int
     method: Prose
+    regional: bool = False
+    """The outputs could not tell, so the figures are those of the rewritten regions alone."""
 
     @property
     def summary(self) -> str:
         if self.verdict == "inconclusive":
             return "outputs not proven equal"
+        subject = "rewritten regions" if self.regional else "outputs"
         if not self.difference:
-            return "outputs identical" if self.verdict == "equal" else "outputs differ"
+            return f"{subject} identical" if self.verdict == "equal" else f"{subject} differ"
         relation = "equal to" if self.verdict == "equal" else "differ by"
-        return f"outputs {relation} {self.difference:.0e}".replace("e-0", "e-")
+        return f"{subject} {relation} {self.difference:.0e}".replace("e-0", "e-")
 
 
 class FixStep(Record):
@@ -32,6 +35,9 @@ class FixStep(Record):
     change_count: int = 0
     proof: Proof | None = None
     speedup: Speedup | None = None
+    """Of the other fixes with this one, against the other fixes alone."""
+    quote: Foreign = ""
+    """What ORT or onnxsim said, if it failed."""
 
 
 class ModelSummary(Record):

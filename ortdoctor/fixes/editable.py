@@ -1,0 +1,113 @@
+"""From a skeleton to a model that transforms can edit, and back."""
+
+import logging
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass, NameFixPass, ShapeInferencePass
+
+from ortdoctor.fixes.deadline import OutOfTime, time_limit
+from ortdoctor.fixes.weights import attach_weights, bytes_in_memory, move_weights
+from ortdoctor.model.dimensions import free_dimensions, with_labelled_dimensions
+from ortdoctor.model.shapes import with_shapes
+from ortdoctor.model.walk import all_graphs, all_nodes
+from ortdoctor.runtime.session import InMemory
+
+MAX_BYTES_IN_MEMORY = 500_000_000
+
+for _library in ("onnx_ir", "onnx_shape_inference", "onnxscript"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())  # Keeps them off the terminal.
+
+
+def to_editable(source: InMemory) -> ir.Model:
+    """The model with shapes inferred from its inputs alone, as declared ones can be wrong."""
+    model = ir.serde.deserialize_model(with_shapes(with_plain_dimensions(source.proto)))
+    if "ai.onnx" in model.opset_imports:
+        model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
+    if model.functions:  # Those that onnx's own inliner had to leave.
+        InlinePass()(model)
+    if model.ir_version < 4:  # It demands that every new weight be listed as an input.
+        model.ir_version = 4
+        for value in [value for value in model.graph.inputs if value.is_initializer()]:
+            model.graph.inputs.remove(value)
+    attach_weights(model, source.data_folder)
+    return model
+
+
+def with_plain_dimensions(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy that declares only its inputs' shapes, with an identifier for each free dimension."""
+    dimensions = free_dimensions(proto)
+    for index, dimension in enumerate(dimensions):
+        if not dimension.label.isidentifier():
+            dimension.label = f"free_dimension_{index}"
+    return with_labelled_dimensions(proto, dimensions)
+
+
+def refresh_shapes(model: ir.Model) -> None:
+    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
+
+
+def deepen_shapes(model: ir.Model, seconds: float) -> None:
+    """Follow shape arithmetic symbolically. What it found before failing or timing out stays."""
+    from onnx_shape_inference import infer_symbolic_shapes
+
+    with suppress(Exception, OutOfTime), time_limit(seconds):
+        infer_symbolic_shapes(model, warn_on_missing=False, adopt_declared_symbols=False)
+
+
+def to_source(model: ir.Model, origin: InMemory, scratch: Path) -> InMemory:
+    """Serialise a model that was made from `origin`. Unchanged weights stay where they are."""
+    NameFixPass()(model)
+    folder = origin.data_folder
+    if bytes_in_memory(model) > MAX_BYTES_IN_MEMORY:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        move_weights(model, folder / "weights")
+    proto = ir.serde.serialize_model(model)
+    restore_declarations(proto, origin.proto)
+    proto.graph.sparse_initializer.extend(
+        origin.proto.graph.sparse_initializer
+    )  # onnx-ir has none.
+    return InMemory(proto, folder)
+
+
+def restore_declarations(proto: onnx.ModelProto, origin: onnx.ModelProto) -> None:
+    """Declare the types that `origin` did, and none of the shapes that were inferred since.
+
+    ORT plans its buffers by declared shapes, so an inferred one that is wrong would break a run.
+    """
+    known = {
+        info.name: info
+        for graph in reversed(all_graphs(origin.graph))
+        for info in (*graph.value_info, *graph.output, *graph.input)
+    }
+    for depth, graph in enumerate(all_graphs(proto.graph)):
+        for info in (*graph.input, *graph.output):
+            if info.name in known and (depth == 0 or _agree(known[info.name], info)):
+                info.type.CopyFrom(known[info.name].type)
+            elif info.type.HasField("tensor_type"):
+                info.type.tensor_type.ClearField("shape")
+        inner = (info for info in graph.value_info if info.name in known)
+        kept = [known[info.name] for info in inner if _agree(known[info.name], info)]
+        del graph.value_info[:]
+        graph.value_info.extend(kept)
+
+
+def drop_unused_imports(proto: onnx.ModelProto) -> None:
+    used = {"", "ai.onnx", *(node.domain for node in all_nodes(proto.graph.node))}
+    kept = [opset for opset in proto.opset_import if opset.domain in used]
+    del proto.opset_import[:]
+    proto.opset_import.extend(kept)
+
+
+def _agree(declared: onnx.ValueInfoProto, inferred: onnx.ValueInfoProto) -> bool:
+    old, new = declared.type.tensor_type, inferred.type.tensor_type
+    if old.elem_type != new.elem_type:
+        return False
+    if not new.HasField("shape"):
+        return True
+    sizes = zip(old.shape.dim, new.shape.dim, strict=False)
+    differ = any(0 < ours.dim_value != theirs.dim_value > 0 for ours, theirs in sizes)
+    return len(old.shape.dim) == len(new.shape.dim) and not differ

@@ -1,0 +1,53 @@
+"""Replaces operators by the bodies with which ONNX defines them."""
+
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from onnx.defs import OpSchema
+from onnx_ir.passes.common import InlinePass
+
+_DOMAIN = "ortdoctor.bodies"
+
+
+def inline_bodies(model: ir.Model, nodes: dict[ir.Node, OpSchema]) -> int:
+    """Expand those nodes that have a body at the model's opset, and return their number."""
+    count = 0
+    for node, schema in nodes.items():
+        if (body := _body(node, schema, model.opset_imports[""])) is None:
+            continue
+        count += 1
+        body.domain, body.name = _DOMAIN, f"{node.op_type}_{count}"
+        del body.opset_import[:]
+        for name, attribute in schema.attributes.items():
+            if name not in node.attributes and attribute.default_value.type:
+                node.attributes[name] = ir.serde.deserialize_attribute(attribute.default_value)
+        function = ir.serde.deserialize_function(body)
+        model.functions[function.identifier()] = function
+        node.domain, node.op_type = body.domain, body.name
+    if count:
+        InlinePass()(model)
+    return count
+
+
+def _body(node: ir.Node, schema: OpSchema, opset: int) -> onnx.FunctionProto | None:
+    # onnx's stubs lack the members that deal with functions.
+    definition: Any = schema
+    if versions := [v for v in definition.function_opset_versions if v <= opset]:
+        data = definition.get_function_with_opset_version(max(versions))
+    elif versions := [
+        v for v in definition.context_dependent_function_opset_versions if v <= opset
+    ]:
+        types = [_type_of(value).SerializeToString() for value in node.inputs]
+        call = ir.serde.serialize_node(node).SerializeToString()
+        data = definition.get_context_dependent_function_with_opset_version(
+            max(versions), call, types
+        )
+    else:
+        return None
+    body = onnx.FunctionProto.FromString(data)
+    return body if body.node else None
+
+
+def _type_of(value: ir.Value | None) -> onnx.TypeProto:
+    return ir.serde.serialize_value(value).type if value else onnx.TypeProto()

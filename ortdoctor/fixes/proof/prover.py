@@ -1,0 +1,181 @@
+"""The proof that every fix must pass."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ortdoctor.fixes.onnx_tools import evaluate
+from ortdoctor.fixes.proof.changes import changes
+from ortdoctor.fixes.proof.gaps import Outputs, dull_outputs, gaps
+from ortdoctor.fixes.proof.inner import tap, tensors_before, with_taps
+from ortdoctor.fixes.proof.regions import side_by_side
+from ortdoctor.fixes.proof.seeding import is_random
+from ortdoctor.fixes.runner import Runner
+from ortdoctor.fixes.versions import opset_of
+from ortdoctor.runtime.client import WorkerError
+from ortdoctor.runtime.session import Feeds, InMemory
+from ortdoctor.schema.fix import Proof
+from ortdoctor.schema.measurement import OptimizationLevel
+from ortdoctor.schema.words import counted, listed_names, quoted
+
+ROUNDING = 1e-4
+"""Differences up to this share of an output are rounding, in any float32 model."""
+_WIDEST = 0.01
+"""A tolerance above this could hide a real fault."""
+_MARGIN = 4
+"""A few probes find less than the worst that rounding can do."""
+_PROBE_COUNT = 3
+
+
+class Prover:
+    """Compares candidates with one original. Without `expected`, onnx's evaluator runs that."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        original: InMemory,
+        cases: Sequence[Feeds],
+        expected: Sequence[Outputs] | None,
+        rounding: float = ROUNDING,
+    ) -> None:
+        self._runner, self._original, self._cases = runner, original, cases
+        self._loads, self._rounding = expected is not None, rounding
+        self._expected = expected
+
+    def prove(self, candidate: InMemory) -> Proof:
+        """Raises WorkerError if the candidate does not load, or fails on a case."""
+        actual = self._runner.outputs(candidate, self._cases)
+        if not self._loads:
+            return self._against_evaluator(candidate, actual)
+        proof = self._by_outputs(candidate, actual)
+        return self._by_regions(candidate, proof) if proof.verdict == "inconclusive" else proof
+
+    def _against_evaluator(self, candidate: InMemory, actual: Sequence[Outputs]) -> Proof:
+        try:
+            if is_random(self._original):
+                proof = self._inconclusive("The reference evaluator draws other random numbers.")
+            else:
+                self._expected = self._expected or self._run(self._original, self._cases)
+                proof = self._by_outputs(candidate, actual)
+        except WorkerError:
+            proof = self._inconclusive("Neither ORT nor the reference evaluator runs the original.")
+        if proof.verdict != "equal" and not changes(self._original, candidate).nodes:
+            return Proof("equal", 0.0, 0.0, 0, "Every node and weight is as it was.")
+        return proof
+
+    def _by_outputs(self, candidate: InMemory, actual: Sequence[Outputs]) -> Proof:
+        assert self._expected is not None
+        proof = self._judge(gaps(self._expected, actual))
+        if proof.verdict == "equal" and (dull := dull_outputs(self._expected)):
+            return self._by_inner_tensors(candidate, dull, proof)
+        return proof
+
+    def _judge(self, found: dict[str, float]) -> Proof:
+        tolerances = dict.fromkeys(found, self._rounding)
+        if max(found.values()) > self._rounding:
+            tolerances = {n: max(self._rounding, _MARGIN * self._sensitivity[n]) for n in found}
+        if failed := [name for name in found if found[name] > tolerances[name]]:
+            name = max(failed, key=found.__getitem__)
+            how = "its shape, type or NaNs" if found[name] == math.inf else "its values"
+            method = f"{quoted(name)} changes {how}."
+            return self._proof("different", found[name], tolerances[name], method)
+        name = max(found, key=found.__getitem__)
+        for loose in found:
+            if found[loose] > self._rounding and tolerances[loose] > _WIDEST:
+                moved = self._sensitivity[loose]
+                how = "changes shape" if moved == math.inf else f"moves by {moved:.1%}"
+                method = f"Rounding alone can hide a fault: {quoted(loose)} {how} on it."
+                return self._proof("inconclusive", found[name], tolerances[loose], method)
+        against = "" if self._loads else ", against onnx's reference evaluator"
+        method = f"Every output was compared on {counted(len(self._cases), 'case')}{against}."
+        return self._proof("equal", found[name], tolerances[name], method)
+
+    @cached_property
+    def _sensitivity(self) -> dict[str, float]:
+        """How far each output moves on a one-ulp change of the inputs, or without ORT's fusions."""
+        assert self._expected is not None
+        cases = self._cases[:_PROBE_COUNT]
+        probes = []
+        if any(_is_float(value) for value in cases[0].values()):
+            probes.append(self._run(self._original, [_nudged(case) for case in cases]))
+        if self._loads:
+            probes.append(self._run(self._original, cases, "disabled"))
+        moves = [gaps(self._expected, probe) for probe in probes]
+        return {name: max((m[name] for m in moves), default=0.0) for name in self._expected[0]}
+
+    def _by_inner_tensors(self, candidate: InMemory, dull: list[str], outer: Proof) -> Proof:
+        before = tensors_before(dull, self._original.proto, candidate.proto)
+        names = [name for taps in before.values() for name in taps]
+        silent, gap = dull, 0.0
+        if names:
+            expected = self._run(with_taps(self._original, names), self._cases)
+            actual = self._runner.outputs(with_taps(candidate, names), self._cases)
+            gap, flat = max(gaps(expected, actual).values()), dull_outputs(expected)
+            silent = [output for output in dull if all(tap(n) in flat for n in before[output])]
+        if gap > _MARGIN * self._rounding:
+            return self._inconclusive(f"Tensors before {listed_names(dull)} differ by {gap:.0e}.")
+        if silent:
+            return self._inconclusive(f"{listed_names(silent)} hardly changes with the inputs.")
+        method = f"{outer.method} So were inner tensors, since {listed_names(dull)} saturates."
+        return replace(outer, difference=max(gap, outer.difference or 0.0), method=method)
+
+    def _by_regions(self, candidate: InMemory, whole: Proof) -> Proof:
+        changed = changes(self._original, candidate)
+        if not changed.nodes:
+            return Proof("equal", whole.difference, None, 0, "Every node is as it was.")
+        model = side_by_side(self._original, candidate, changed)
+        if not model.compared or opset_of(self._original.proto) != opset_of(candidate.proto):
+            return whole
+        try:
+            results = self._runner.outputs(model.source, self._cases[:_PROBE_COUNT])
+        except WorkerError as error:
+            if error.failure.kind != "error":
+                raise
+            return whole
+        gap = max(map(model.largest_gap, results))
+        if gap > self._rounding or all(map(model.is_silent, results)):
+            return replace(whole, method=f"{whole.method} The rewritten regions prove no more.")
+        method = (
+            f"{whole.method} So {counted(len(model.compared), 'rewritten tensor')} were each "
+            "compared on the original's own inputs to them."
+        )
+        return Proof("equal", gap, self._rounding, len(results), method, regional=True)
+
+    def _run(
+        self, source: InMemory, cases: Sequence[Feeds], level: OptimizationLevel = "all"
+    ) -> Sequence[Outputs]:
+        if self._loads:
+            return self._runner.outputs(source, cases, level)
+        return evaluate(source, cases, self._runner.timeout_s)
+
+    def _proof(self, verdict: Any, gap: float, tolerance: float, method: str) -> Proof:
+        gap_or_none, limit = (x if math.isfinite(x) else None for x in (gap, tolerance))
+        return Proof(verdict, gap_or_none, limit, len(self._cases), method)
+
+    def _inconclusive(self, method: str) -> Proof:
+        return Proof("inconclusive", None, None, len(self._cases), method)
+
+
+def chained(first: Proof, second: Proof) -> Proof:
+    """What two proofs, of consecutive changes, say about both."""
+    weaker = max(first, second, key=lambda proof: (proof.verdict != "equal", proof.regional))
+    if weaker.verdict != "equal" or weaker.regional:
+        return weaker
+    return replace(first, difference=(first.difference or 0.0) + (second.difference or 0.0))
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def _nudged(feeds: Feeds) -> Feeds:
+    """Each float one step away. Whole numbers stay, as they are often sizes, switches or masks."""
+
+    def nudge(array: Any) -> Any:
+        return np.where(array == np.round(array), array, np.nextafter(array, array * 2))
+
+    return {name: nudge(value) if _is_float(value) else value for name, value in feeds.items()}

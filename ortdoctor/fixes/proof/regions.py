@@ -1,0 +1,104 @@
+"""Compares each rewritten region alone, for models that amplify rounding beyond any use.
+
+The original is run with the candidate's changed nodes added beside it. They read the original's
+tensors, so no difference is carried from one region to the next.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+from ortdoctor.fixes.proof.changes import Changes
+from ortdoctor.fixes.proof.gaps import MASKED, Outputs
+from ortdoctor.fixes.saving import embed
+from ortdoctor.model.walk import all_graphs, all_nodes, all_tensors, copy_of, subgraphs
+from ortdoctor.runtime.session import InMemory
+
+_NEW = ":new"
+_LIMITS = {"proof:zero": 0.0, "proof:tiny": 1e-30, "proof:masked": MASKED}
+
+
+@dataclass
+class SideBySide:
+    source: InMemory
+    compared: list[str]
+    """The tensors that both models compute, and that a changed node computes in the candidate."""
+
+    def largest_gap(self, outputs: Outputs) -> float:
+        return max(_gap(outputs, name) for name in self.compared)
+
+    def is_silent(self, outputs: Outputs) -> bool:
+        return not any(outputs[f"{name}:scale"] for name in self.compared)
+
+
+def side_by_side(original: InMemory, candidate: InMemory, changed: Changes) -> SideBySide:
+    proto = copy_of(original.proto)
+    graph = proto.graph
+    shared = {name for node in graph.node for name in node.output}
+    computed = [name for node in changed.nodes for name in node.output if name]
+    own = {*changed.constants, *(name for name in computed if name not in shared)}
+
+    added = helper.make_model(GraphProto(node=changed.nodes))
+    for name, tensor in changed.constants.items():
+        added.graph.initializer.append(tensor)
+        added.graph.initializer[-1].name = name + _NEW
+    for node in added.graph.node:
+        _rename(node, own)
+    if candidate.data_folder != original.data_folder:
+        for tensor in all_tensors(added):
+            embed(tensor, candidate.data_folder)
+    graph.MergeFrom(added.graph)
+    imported = {opset.domain for opset in proto.opset_import}
+    proto.opset_import.extend(o for o in candidate.proto.opset_import if o.domain not in imported)
+    proto.ir_version = candidate.proto.ir_version
+
+    del graph.output[:]
+    for name, limit in _LIMITS.items():
+        graph.initializer.append(numpy_helper.from_array(np.array(limit, np.float32), name))
+    compared = [name for name in computed if name in shared]
+    for name in compared:
+        _add_comparison(graph, name)
+    return SideBySide(InMemory(proto, original.data_folder), compared)
+
+
+def _rename(node: NodeProto, own: set[str]) -> None:
+    node.name = ""
+    node.output[:] = [name and name + _NEW for name in node.output]
+    for inner in all_nodes([node]):
+        inner.input[:] = [name + _NEW if name in own else name for name in inner.input]
+    for body in (graph for outer in subgraphs(node) for graph in all_graphs(outer)):
+        del body.value_info[:]
+
+
+def _add_comparison(graph: GraphProto, name: str) -> None:
+    """The measure of `gaps`, worked out in the graph so that no large tensor has to be kept."""
+
+    def add(label: str, op_type: str, *inputs: str, **attributes: int) -> str:
+        graph.node.append(helper.make_node(op_type, inputs, [f"{name}:{label}"], **attributes))  # type: ignore[arg-type]
+        return f"{name}:{label}"
+
+    old = add("old_float", "Cast", name, to=TensorProto.FLOAT)
+    new = add("new_float", "Cast", name + _NEW, to=TensorProto.FLOAT)
+    sizes = add("sizes", "Abs", old)
+    plain = add("plain", "Where", add("small", "Less", sizes, "proof:masked"), sizes, "proof:zero")
+    scale = add("scale", "ReduceMax", plain, keepdims=0)
+    divisor = add("divisor", "Max", sizes, add("floor", "Max", scale, "proof:tiny"))
+    shares = add("shares", "Div", add("apart", "Abs", add("minus", "Sub", old, new)), divisor)
+    shares = add("gaps", "Where", add("same", "Equal", old, new), "proof:zero", shares)
+    results = [
+        scale,
+        add("gap", "ReduceMax", shares, keepdims=0),
+        add("total", "ReduceSum", shares, keepdims=0),  # ReduceMax can pass over a NaN.
+        add("old_shape", "Shape", old),
+        add("new_shape", "Shape", new),
+    ]
+    graph.output.extend(map(helper.make_empty_tensor_value_info, results))
+
+
+def _gap(outputs: Outputs, name: str) -> float:
+    same_shape = np.array_equal(outputs[f"{name}:old_shape"], outputs[f"{name}:new_shape"])
+    if not same_shape or not np.isfinite(outputs[f"{name}:total"]):
+        return math.inf
+    return max(0.0, float(outputs[f"{name}:gap"]))

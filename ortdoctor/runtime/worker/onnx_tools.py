@@ -1,0 +1,25 @@
+"""onnx's own tools, which can hang or eat all memory too. They run in ortdoctor's Python."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import onnx
+
+from .values import pack, unpack
+
+
+def simplify(source: str, target: str) -> None:
+    import onnxsim
+
+    onnxsim.simplify(source, output_path=target, certify=False)
+
+
+def evaluate(path: str, cases: list[dict[str, Any]]) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    warnings.simplefilter("ignore")
+    evaluator = ReferenceEvaluator(onnx.load(path))
+    results = (evaluator.run(None, unpack(feeds)) for feeds in cases)
+    return [pack(dict(zip(evaluator.output_names, outputs))) for outputs in results]
