@@ -36,6 +36,7 @@ def explained(partition: Partition, table: Table) -> list[CpuNode]:
             entry = root = CpuNode(node.name, node.op_type, *why_no_kernel(table, signature))
         if root:
             roots.update(dict.fromkeys(filter(None, node.outputs), root))
+        entry.position = typed.positions[node]
         found.append(entry)
     return found + _casts(added_casts(partition, table), found)
 
@@ -55,6 +56,7 @@ def _casts(needed: dict[str, Node], cpu_nodes: list[CpuNode]) -> list[CpuNode]:
             "Cast",
             "shape-arithmetic" if by_name[node.name].reason == "shape-arithmetic" else "dragged",
             f"ORT adds it so that the CPU can run {quoted(node.name)} in float32.",
+            position=by_name[node.name].position,
             dragged_by=node.name,
         )
         for tensor, node in needed.items()
