@@ -33,7 +33,7 @@ class GraphMap:
     lanes: list[Lane]
     nodes_per_column: int
     islands: list[Island]
-    """The costliest first. An island's number is its place in this list, from 1."""
+    """Those that cost anything, the costliest first. They are numbered from 1."""
     pins: list[tuple[int, float]]
     """The number and the x of the first islands."""
 
@@ -41,7 +41,7 @@ class GraphMap:
 def graph_map(placement: Placement) -> GraphMap:
     """Nodes are binned into columns, so the map is as clear at 100,000 nodes as at 100."""
     count = placement.node_count
-    islands = sorted(placement.islands, key=_cost, reverse=True)
+    islands = [i for i in placement.islands if i.copy_count or i.reason != _ARITHMETIC]
     if count <= 0:
         return GraphMap([], 0, islands, [])
     columns = _Columns(count, math.ceil(count / _MOST_COLUMNS))
@@ -61,11 +61,6 @@ def graph_map(placement: Placement) -> GraphMap:
     ]
     shown = [lane for lane in lanes if lane.bars or lane.kind == "device"]
     return GraphMap(shown, columns.step, islands, _pins(islands, count))
-
-
-def _cost(island: Island) -> tuple[bool, bool, int, int]:
-    real = island.reason != _ARITHMETIC
-    return real, island.copy_count > 0, island.crossing_bytes or 0, island.copy_count
 
 
 def _positions(placement: Placement, *, arithmetic: bool) -> Iterable[int]:

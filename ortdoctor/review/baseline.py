@@ -1,7 +1,8 @@
 """Compares a report with an earlier one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -11,29 +12,13 @@ from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.providers import provider_label
 from ortdoctor.schema.report import Report
-from ortdoctor.schema.words import duration, quoted, size
+from ortdoctor.schema.words import duration, listed, quoted, size
 
 # Two runs on different days are not a race, so only a large difference counts.
 _LEAST_TIME_CHANGE = 0.15
 _LEAST_SIZE_CHANGE = 0.01
 
 _Key = tuple[str, str | None]
-
-
-class _Standing(NamedTuple):
-    """All that one rule found on one provider. Node names change with each export; this holds."""
-
-    severity: Severity
-    extent: int
-    measured: bool
-
-    def exceeds(self, other: "_Standing") -> bool:
-        if self.severity == other.severity:
-            return self.extent > other.extent
-        return SEVERITIES.index(self.severity) < SEVERITIES.index(other.severity)
-
-    def __str__(self) -> str:
-        return f"{self.severity}, extent {self.extent:,}" if self.extent else self.severity
 
 
 def compared(report: Report, baseline: Report, name: str) -> Report:
@@ -45,50 +30,56 @@ def compared(report: Report, baseline: Report, name: str) -> Report:
         *_time_changes(baseline, report),
     ]
     changes.sort(key=lambda change: ("worse", "better", "neutral").index(change.effect))
-    findings = [replace(f, since_baseline=_status(f, baseline, report)) for f in report.findings]
+    was, now = _grouped(baseline), _grouped(report)
+    findings = [
+        replace(finding, since_baseline=_status(finding, was[_key(finding)], now[_key(finding)]))
+        for finding in report.findings
+    ]
     return replace(report, findings=findings, baseline=BaselineComparison(name, changes))
 
 
-def _standings(report: Report, at_least: Severity | None = None) -> dict[_Key, _Standing]:
-    groups: dict[_Key, list[Finding]] = {}
+def _key(finding: Finding) -> _Key:
+    """Node names change with each export, so they are no part of a finding's identity."""
+    return finding.rule, finding.provider
+
+
+def _grouped(report: Report) -> defaultdict[_Key, list[Finding]]:
+    groups = defaultdict(list)
     for finding in report.findings:
-        if not at_least or SEVERITIES.index(finding.severity) <= SEVERITIES.index(at_least):
-            groups.setdefault((finding.rule, finding.provider), []).append(finding)
-    standings = {}
-    for key, group in groups.items():
-        worst = min((finding.severity for finding in group), key=SEVERITIES.index)
-        counted = [f for f in group if at_least or f.severity == worst]
-        extent = sum(finding.extent or (len(counted) > 1) for finding in counted)
-        standings[key] = _Standing(worst, extent, all(f.basis == "measured" for f in group))
-    return standings
+        groups[_key(finding)].append(finding)
+    return groups
 
 
-def _status(finding: Finding, old: Report, new: Report) -> Literal["new", "worse", "known"]:
-    key = (finding.rule, finding.provider)
-    if key not in _standings(old):
+def _weight(group: Sequence[Finding], down_to: Severity = "note") -> list[int]:
+    """The extent of a group's errors, warnings and notes. Lists compare in that order."""
+    severities = SEVERITIES[: SEVERITIES.index(down_to) + 1]
+    return [sum(f.extent or 1 for f in group if f.severity == s) for s in severities]
+
+
+def _status(
+    finding: Finding, was: Sequence[Finding], now: Sequence[Finding]
+) -> Literal["new", "worse", "known"]:
+    if not was:
         return "new"
-    # A note that grows must not make a warning of the same rule fail the gate.
-    before = _standings(old, finding.severity).get(key)
-    worse = before is None or _standings(new, finding.severity)[key].extent > before.extent
-    return "worse" if worse else "known"
+    return "worse" if _weight(now, finding.severity) > _weight(was, finding.severity) else "known"
 
 
 def _finding_changes(old: Report, new: Report) -> Iterator[Change]:
-    was, now = _standings(old), _standings(new)
-    for key in now | was:
-        rule, provider = key
+    was, now = _grouped(old), _grouped(new)
+    for rule, provider in now | was:
+        before, after = was[rule, provider], now[rule, provider]
         subject = f"`{rule}`" + (f" on {provider_label(provider)}" if provider else "")
-        before, after = was.get(key), now.get(key)
-        if before and after and str(before) != str(after):
-            effect: Effect = "worse" if after.exceeds(before) else "better"
-            yield Change(subject, str(before), str(after), effect)
-        elif after and not before:
-            yield Change(subject, "none", str(after), "worse")
-        elif before and not after:
-            if _was_checked(new, provider, before.measured):
-                yield Change(subject, str(before), "none", "better")
-            else:
-                yield Change(subject, str(before), "not checked", "neutral")
+        measured = all(finding.basis == "measured" for finding in before)
+        if not after and not _was_checked(new, provider, measured):
+            yield Change(subject, _described(before), "not checked", "neutral")
+        elif _weight(before) != _weight(after):
+            effect: Effect = "worse" if _weight(after) > _weight(before) else "better"
+            yield Change(subject, _described(before), _described(after), effect)
+
+
+def _described(group: Sequence[Finding]) -> str:
+    parts = [f.severity + (f" (extent {f.extent:,})" if f.extent else "") for f in group]
+    return listed(parts) or "none"
 
 
 def _was_checked(report: Report, provider: str | None, measured: bool) -> bool:
@@ -122,8 +113,8 @@ def _model_changes(old: Report, new: Report) -> Iterator[Change]:
         ("outputs", before.outputs, after.outputs),
     ):
         cut = field in old.left_out or field in new.left_out
-        listed = min(len(earlier), len(later)) if cut else None
-        yield from _tensor_changes(field[:-1].title(), earlier[:listed], later[:listed], named)
+        both = min(len(earlier), len(later)) if cut else None
+        yield from _tensor_changes(field[:-1].title(), earlier[:both], later[:both], named)
     if abs(after.file_bytes - before.file_bytes) > _LEAST_SIZE_CHANGE * before.file_bytes:
         effect = _effect(before.file_bytes, after.file_bytes)
         yield Change("Size", size(before.file_bytes), size(after.file_bytes), effect)

@@ -25,7 +25,7 @@ class Config(msgspec.Struct, rename="kebab"):
     shape: list[str] | str | None = None
     dim: list[str] | str | None = None
     static: bool | None = None
-    budget: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    budget: Annotated[float, msgspec.Meta(gt=0, le=10**6)] | None = None
     ort: str | None = None
     no_install: bool | None = None
     python: str | None = None

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ _NOT_NAMES = ("", "?", "-1")
 
 def redacted(report: Report) -> Report:
     """The same report, in which each name has one stand-in throughout."""
-    return replace(with_texts(report, _Redactor(report).rewrite), redacted=True)
+    return replace(with_texts(report, cache(_Redactor(report).rewrite)), redacted=True)
 
 
 class _Redactor:
@@ -88,11 +89,21 @@ class _Redactor:
 
     def _foreign(self, text: str) -> str:
         parts = _FOREIGN_QUOTE.split(text)
-        parts[::3] = [self._words(part) for part in parts[::3]]
+        parts[::3] = [self._unquoted_foreign(part) for part in parts[::3]]
         for index in range(1, len(parts), 3):
             quote, name = parts[index : index + 2]
             public = name not in self._names and all(map(is_public_operator, TOKEN.findall(name)))
             parts[index + 1] = (name if public else self._name(name)) + quote
+        return "".join(parts)
+
+    def _unquoted_foreign(self, text: str) -> str:
+        """Known names go first and whole, even those that are made of ordinary words."""
+        names = [name for name in self._names if name in text and re.search(r"[^\W\d]", name)]
+        if not names:
+            return self._words(text)
+        choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        parts = re.split(rf"(?<![\w/.])({choices})(?![\w/]|\.\w)", text)
+        parts[::2], parts[1::2] = map(self._words, parts[::2]), map(self._name, parts[1::2])
         return "".join(parts)
 
     def _words(self, text: str) -> str:

@@ -67,4 +67,6 @@ def _operators() -> frozenset[str]:
     keys.update(key for name in ("cpu", *GPU_PROVIDERS) for key in table_file(name).operators)
     parts = {part for key in keys for part in key.rpartition(".")[::2]}
     dtypes = {name.lower() for name in TensorProto.DataType.keys()}  # noqa: SIM118
-    return frozenset({*keys, *parts, *dtypes, "ai.onnx", "MemcpyToHost", "MemcpyFromHost"})
+    return frozenset(
+        {*keys, *parts, *dtypes, "tensor", "seq", "ai.onnx", "MemcpyToHost", "MemcpyFromHost"}
+    )

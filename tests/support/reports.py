@@ -79,7 +79,9 @@ def full_report(name):
     cuda = placed([name])
     cuda.note, cuda.fusion = prose, placement.Fusion(100, 20, 90)
     cuda.cures = [placement.Cure("opset", "17", 0, 0, [name])]
-    cuda.by_release = [placement.ReleasePlacement(f"1.{v}.0", v > 17, 1, 1, 1) for v in (17, 18, 19)]
+    cuda.by_release = [
+        placement.ReleasePlacement(f"1.{v}.0", v > 17, 1, 1, 1) for v in (17, 18, 19)
+    ]
     summary = fix.ModelSummary(100, 4000, 17, 9.0, 3.0, {"cuda": 1}, {"cuda": 1})
     proof = fix.Proof("equal", 2e-6, 1e-5, 4, prose)
     step = fix.FixStep("hard-swish", prose, "kept", prose, 2, proof, speedup(1.4))
@@ -132,7 +134,9 @@ def _measurements(name, prose, config, failure):
     )
     buckets = measurement.Buckets([2, 4], 0.2, 0.1)
     return measurement.Measurements(
-        scenarios=[measurement.Scenario({name: [2, 3]}, "flags", {name: prose}, {name: 2}, [prose])],
+        scenarios=[
+            measurement.Scenario({name: [2, 3]}, "flags", {name: prose}, {name: 2}, [prose])
+        ],
         profiles=[profile],
         shape_studies=[measurement.ShapeStudy("cuda", name, [2, 4], 3, 30, 4, 28, 29, buckets)],
         trials=[

@@ -1,0 +1,188 @@
+"""The output flags and the gate, through the real command."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ortdoctor import load_report
+from ortdoctor.cli.destination import stems_of
+from ortdoctor.cli.main import main
+from ortdoctor.render.as_json import render_json
+from ortdoctor.schema.fix import FixOutcome, ModelSummary
+from tests.support.models import noise, parse, save
+from tests.support.reports import facts, finding, report
+
+RULE = "initializers-as-inputs"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".git").mkdir()
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def model(path, *, weight_as_input=False):
+    inputs = "float[1,64] x" + ", float[64,64] w" * weight_as_input
+    proto = parse(f"g ({inputs}) => (float[1,64] y) {{ y = MatMul(x, w) }}", w=noise(64, 64))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    return save(proto, Path(), path)
+
+
+def stored(name="r.json", **fields):
+    Path(name).write_text(render_json(report(model=facts(), **fields)))
+    return name
+
+
+def test_html_is_named_after_the_model_and_json_is_alone_on_standard_output(run):
+    status, out, err = run(model("in/net.onnx"), "--static", "--html", "--json")
+    assert status == 0
+    assert json.loads(out)["model"]["name"] == "net.onnx"
+    assert "net.ortdoctor.html" in err
+    assert json.loads(render_json(load_report("net.ortdoctor.html"))) == json.loads(out)
+
+
+@pytest.mark.parametrize(
+    ("target", "written", "start"),
+    [
+        ("a.json", "a.json", "{"),
+        ("a.md", "a.md", "###"),
+        ("a.HTML", "a.HTML", "<!doctype"),
+        ("new/deep/", "new/deep/r.ortdoctor.html", "<!doctype"),
+    ],
+)
+def test_the_output_path_chooses_the_format(run, target, written, start):
+    assert run("render", stored(), "-o", target)[0] == 0
+    assert Path(written).read_text(encoding="utf-8").startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--ignore", "initializer-as-input"], f"Did you mean {RULE}?"),
+        (["--baseline", "gone.json"], "Cannot read gone.json"),
+        (["--config", "gone.toml"], "Cannot read gone.toml"),
+        (["--html", "-o", "net.onnx"], "ortdoctor fix"),
+        (["--html", "-o", "net.onnx/a.html"], "Cannot write"),
+        (["--html", "-o", "x" * 300 + ".html"], "Cannot write"),
+    ],
+)
+def test_bad_flags_are_found_before_the_model_is_read(run, flags, complaint):
+    Path("net.onnx").write_text("not a model")
+    status, out, err = run("net.onnx", *flags)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert complaint in err
+
+
+def test_a_report_never_overwrites_its_input(run):
+    before = Path(stored()).read_bytes()
+    assert run("render", "r.json", "--redact", "-o", "r.json")[0] == 2
+    assert Path("r.json").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("fields", "flags", "status"),
+    [
+        ({"findings": [finding()]}, ["--fail-on", "error"], 0),
+        ({"findings": [finding()]}, ["--fail-on", "warning"], 1),
+        ({"findings": [finding()]}, ["--fail-on", "warning", "--ignore", RULE], 0),
+        ({"findings": [finding("other")]}, ["--fail-on", "warning", "--select", RULE], 0),
+        ({"findings": [finding(severity="note")]}, ["--fail-on", "warning"], 0),
+        ({"findings": [finding(severity="error")]}, ["--fail-on", "never"], 0),
+        ({"findings": [finding(severity="error")]}, [], 0),
+        ({"complete": False}, ["--fail-on", "error"], 3),
+        ({"complete": False, "findings": [finding(severity="error")]}, ["--fail-on", "error"], 1),
+        (
+            {"kind": "fix", "fix": FixOutcome("refused", [], ModelSummary(1, 1, 17))},
+            ["--fail-on", "never"],
+            1,
+        ),
+    ],
+)
+def test_exit_status_of_a_stored_report(run, fields, flags, status):
+    assert run("render", stored(**fields), *flags)[0] == status
+
+
+def test_ignoring_a_rule_changes_the_verdict_and_is_disclosed(run):
+    path = model("net.onnx", weight_as_input=True)
+    shown = json.loads(run(path, "--static", "--json")[1])
+    hidden = json.loads(run(path, "--static", "--json", "--ignore", RULE)[1])
+    assert RULE in [f["rule"] for f in shown["findings"]]
+    assert RULE not in [f["rule"] for f in hidden["findings"]]
+    assert hidden["verdict"] != shown["verdict"]
+    assert RULE in hidden["not_checked"][-1]["reason"]
+
+
+def test_a_flag_overrides_the_config_file(run):
+    Path("ortdoctor.toml").write_text('fail-on = "warning"\nstatic = true\nprovider = "cuda"')
+    path = model("net.onnx", weight_as_input=True)
+    status, out, _ = run(path, "--json")
+    assert (status, list(json.loads(out)["placement"])) == (1, ["cuda"])
+    assert run(path, "--fail-on", "error")[0] == 0
+
+
+def test_only_a_new_finding_fails_against_a_baseline(run):
+    gate = ["--static", "--fail-on", "warning", "--baseline"]
+    run(model("clean.onnx"), "--static", "--html")
+    run(model("net.onnx", weight_as_input=True), "--static", "--html")
+    assert run("net.onnx", *gate, "net.ortdoctor.html")[0] == 0
+    status, out, _ = run("net.onnx", *gate, "clean.ortdoctor.html")
+    assert status == 1
+    assert f"`{RULE}`: none -> warning" in out
+
+
+def test_a_folder_gives_a_report_each_and_an_index_despite_a_bad_model(run):
+    model("models/a/model.onnx"), model("models/c/model.onnx", weight_as_input=True)
+    Path("models/b.onnx").write_text("<html>Not found</html>")
+    status, out, err = run(Path("models").absolute(), "--static", "--json", "--html", "-o", "out")
+    assert status == 2
+    assert "b.onnx" in err
+    assert len(json.loads(out)) == 2
+    pages = ["a-model.ortdoctor.html", "c-model.ortdoctor.html"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [*pages, "index.html"]
+    index = Path("out/index.html").read_text(encoding="utf-8")
+    assert all(text in index for text in [*pages, "models/b.onnx", "not read"])
+    assert str(Path.cwd()) not in index
+
+    Path("models/b.onnx").unlink()
+    gate = ["models", "--static", "--fail-on", "warning", "--baseline", "out"]
+    assert run(*gate)[0] == 0
+    model("models/a/model.onnx", weight_as_input=True)
+    assert run(*gate)[0] == 1
+
+
+def test_the_index_leaves_someone_elses_index_alone(run):
+    Path("index.html").write_text("mine")
+    run(model("models/net.onnx").parent, "--static", "--html")
+    assert Path("index.html").read_text() == "mine"
+    assert "net.ortdoctor.html" in Path("ortdoctor-index.html").read_text(encoding="utf-8")
+
+
+def test_stems_differ_even_where_a_file_system_ignores_case():
+    paths = ["a/net.onnx", "b/NET.onnx", "a/net.ort", "a-net.onnx", "solo.onnx"]
+    stems = stems_of([Path(path) for path in paths])
+    assert len({stem.casefold() for stem in stems}) == len(paths)
+    assert stems[-1] == "solo"
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_narrow_console_survives_any_name(tmp_path, encoding):
+    (tmp_path / "r.json").write_text(render_json(report(model=facts(name="模型\x1b[2J.onnx"))))
+    program = "import sys; from ortdoctor.cli.main import main; status = main(); "
+    program += "sys.exit(status or 'jinja2' in sys.modules or 'onnx' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "render", tmp_path / "r.json"],
+        env=os.environ | {"PYTHONIOENCODING": encoding},
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith(rb"\u6a21\u578b\x1b[2J.onnx")
