@@ -16,11 +16,11 @@ def judge(evidence: Evidence) -> list[Finding]:
     """All findings: by severity, then measured gains, then by estimated cost."""
     for module in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
         importlib.import_module(module.name)
-    ranked = [
-        (_finding(rule, observation, evidence), observation.cost)
-        for rule, check in CHECKS
-        for observation in check(evidence)
+    found = [
+        (_finding(rule, one, evidence), one) for rule, check in CHECKS for one in check(evidence)
     ]
+    explained = any(f.severity == "error" and not one.last_resort for f, one in found)
+    ranked = [(f, one.cost) for f, one in found if not (one.last_resort and explained)]
     ranked.sort(key=lambda pair: _rank(*pair))
     return [finding for finding, _ in ranked]
 

@@ -28,6 +28,8 @@ class Observation:
     remedy: Remedy | None = None
     cost: float = 1.0
     """A rough factor of slow-down. It ranks findings whose gain was not measured."""
+    last_resort: bool = False
+    """Reported only if no other rule finds an error, since that would name the cause better."""
 
 
 Check = Callable[[Evidence], Iterable[Observation]]

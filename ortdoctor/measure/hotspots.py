@@ -29,7 +29,7 @@ class _Executed(NamedTuple):
 
 
 def summarize(trace: Trace, source: Graph | None = None, executed: Graph | None = None) -> Profile:
-    """Per run, leaving out the first if there are more. The graphs map nodes back through fusions."""
+    """Per run, without the first if there are more. The graphs map nodes back through fusions."""
     runs = trace.runs[1:] or trace.runs
     origins = Origins(source, executed)
     nodes = _per_run(_split(trace.kernels, runs), origins)

@@ -1,6 +1,6 @@
 """Times two sessions in turn, so that whatever else the machine does hits both alike."""
 
-from statistics import median
+from statistics import fmean, median
 
 from ortdoctor.measure.statistics import compare, is_settled
 from ortdoctor.progress import Budget
@@ -16,19 +16,37 @@ _MAX_ROUNDS = 40
 _TURN_S = 0.04
 
 
-def race(baseline: Session, candidate: Session, feeds: Feeds, budget: Budget) -> Speedup:
+def race(
+    baseline: Session,
+    candidate: Session,
+    feeds: Feeds,
+    budget: Budget,
+    *,
+    alternate_with: Feeds | None = None,
+) -> Speedup:
     """Stops once the result is clear or the budget is spent. Raises WorkerError if a run fails."""
     sessions = (baseline, candidate)
+    cycle = (feeds,) if alternate_with is None else (feeds, alternate_with)
     for session in sessions:
-        session.time(feeds, seconds=_TURN_S)
+        _turn(session, cycle)
     times: tuple[list[float], list[float]] = ([], [])
     for rounds in range(1, _MAX_ROUNDS + 1):
         for side in (0, 1) if rounds % 2 else (1, 0):
-            sessions[side].settle()
-            samples = sessions[side].time(feeds, seconds=_TURN_S)
-            times[side].append(median(samples[1:] or samples))  # The first run meets cold caches.
+            times[side].append(_turn(sessions[side], cycle))
         if rounds >= MIN_ROUNDS and budget.left < (times[0][-1] + times[1][-1]) / 1000:
             break
         if rounds >= _ROUNDS_BEFORE_STOPPING and is_settled(compare(*times)):
             break
     return compare(*times)
+
+
+def _turn(session: Session, cycle: tuple[Feeds, ...]) -> float:
+    session.settle()
+    samples = session.time(*cycle, seconds=_TURN_S, at_least=len(cycle))
+    return typical_ms(samples, len(cycle))
+
+
+def typical_ms(samples: list[float], period: int = 1) -> float:
+    """The mean of each input's median, without its first run, which meets cold caches."""
+    series = [samples[start::period] for start in range(period)]
+    return fmean(median(times[1:] or times) for times in series)

@@ -1,7 +1,6 @@
 """Opens a model file without loading its weights."""
 
 import hashlib
-import stat
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +9,15 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.model import names, skeleton, sniff
+from ortdoctor.model import names, skeleton
 from ortdoctor.model.external import link_weights
 from ortdoctor.model.functions import expanded_node_count, inlined
 from ortdoctor.model.limits import MAX_NESTING, MAX_NODES, MAX_PROTOBUF_BYTES
+from ortdoctor.model.sniff import GET_AGAIN, check_readable
 from ortdoctor.model.structure import sort_and_check
 from ortdoctor.model.walk import all_graphs
 from ortdoctor.schema.model import Defect
 from ortdoctor.schema.words import size
-
-_AGAIN = "Download or export it again"
 
 
 @dataclass
@@ -73,31 +71,22 @@ def open_model(path: Path) -> ModelFile:
 
 
 def _parse(path: Path) -> ModelProto:
+    check_readable(path)
+    file_bytes = path.stat().st_size
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise OrtDoctorError(f"{path} is not a regular file. Name an .onnx file.")
-        if not status.st_size:
-            raise OrtDoctorError(f"{path} is empty. {_AGAIN}.")
         with path.open("rb") as file:
-            if other := sniff.other_format(file.read(sniff.HEAD_BYTES)):
-                raise OrtDoctorError(f"{path} is not an ONNX model: it is {other[0]}. {other[1]}.")
-            proto = ModelProto.FromString(skeleton.read_skeleton(file, status.st_size))
-    except FileNotFoundError as error:
-        raise OrtDoctorError(f"{path} does not exist. Check the path.") from error
-    except OSError as error:
-        raise OrtDoctorError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+            proto = ModelProto.FromString(skeleton.read_skeleton(file, file_bytes))
     except skeleton.TruncatedError as error:
         raise OrtDoctorError(
-            f"{path} is truncated: it has {size(status.st_size)} of at least "
-            f"{size(error.expected_bytes)}. {_AGAIN}."
+            f"{path} is truncated: it has {size(file_bytes)} of at least "
+            f"{size(error.expected_bytes)}. {GET_AGAIN}."
         ) from error
     except (skeleton.MalformedError, DecodeError) as error:
         if isinstance(error, skeleton.TooDeepError) or "depth" in str(error).lower():
             raise OrtDoctorError(
                 f"{path} nests subgraphs more than {MAX_NESTING} deep. Flatten its control flow."
             ) from error
-        raise OrtDoctorError(f"{path} is damaged, or is not an ONNX model. {_AGAIN}.") from error
+        raise OrtDoctorError(f"{path} is damaged, or is not an ONNX model. {GET_AGAIN}.") from error
     if not proto.HasField("graph"):
-        raise OrtDoctorError(f"{path} is not an ONNX model: it holds no graph. {_AGAIN}.")
+        raise OrtDoctorError(f"{path} is not an ONNX model: it holds no graph. {GET_AGAIN}.")
     return proto

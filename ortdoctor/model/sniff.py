@@ -1,7 +1,12 @@
-"""Recognises the files that people mistake for an ONNX model."""
+"""Refuses, at a glance, the files that people mistake for an ONNX model."""
 
 import re
+import stat
+from pathlib import Path
 
+from ortdoctor.errors import OrtDoctorError
+
+GET_AGAIN = "Download or export it again"
 _EXPORT = "Export it to ONNX first"
 _DOWNLOAD = "Download the model again, from its raw-file link"
 _SIGNATURES = (
@@ -19,12 +24,22 @@ _SIGNATURES = (
     (rb"GGUF", "a GGUF model", "Get an ONNX export of it"),
     (rb"[\t\n\r\x20-\x7e]+\Z", "text", "For a log or a profile, use `ortdoctor triage`"),
 )
-HEAD_BYTES = 512
+_HEAD_BYTES = 512
 
 
-def other_format(head: bytes) -> tuple[str, str] | None:
-    """What the file is and the next step, if its first bytes show another format."""
+def check_readable(path: Path) -> None:
+    """Raises OrtDoctorError if the file cannot be read, or its first bytes show another format."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise OrtDoctorError(f"{path} is not a regular file. Name an .onnx file.")
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except FileNotFoundError as error:
+        raise OrtDoctorError(f"{path} does not exist. Check the path.") from error
+    except OSError as error:
+        raise OrtDoctorError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if not head:
+        raise OrtDoctorError(f"{path} is empty. {GET_AGAIN}.")
     for pattern, kind, next_step in _SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
-            return kind, next_step
-    return None
+            raise OrtDoctorError(f"{path} is not an ONNX model: it is {kind}. {next_step}.")

@@ -24,8 +24,7 @@ class Runtime:
 
 def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | None:
     """None if there is no runtime and none can be had; `progress` is then told why."""
-    if options.ort and not re.fullmatch(r"1\.\d+(\.\d+)?", options.ort):
-        raise OrtDoctorError(f"--ort takes a release such as 1.22 or 1.22.0, not {options.ort!r}.")
+    check_release(options.ort)
     if options.python:
         return Runtime(_executable(options.python), "python")
     if _is_installed(options.ort):
@@ -41,6 +40,11 @@ def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | Non
 
     packages = private_packages(options.ort, options.install, progress)
     return Runtime(Path(sys.executable), "private", packages) if packages else None
+
+
+def check_release(ort: str | None) -> None:
+    if ort and not re.fullmatch(r"1\.\d+(\.\d+)?", ort):
+        raise OrtDoctorError(f"--ort takes a release such as 1.22 or 1.22.0, not {ort!r}.")
 
 
 def _executable(python: Path) -> Path:

@@ -139,6 +139,11 @@ class WorkerProcess:
             return resident
         return 0
 
+    def cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            return float(sum(self._python.cpu_times()[:2])) if self._python else 0.0
+        return 0.0
+
     def peak_memory_bytes(self) -> int:
         with suppress(psutil.Error, OSError, IndexError):
             if self._python and psutil.LINUX:

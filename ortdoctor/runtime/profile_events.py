@@ -27,6 +27,8 @@ class Kernel:
     input_shapes: list[list[int]]
     output_shapes: list[list[int]]
     output_bytes: int
+    index: str = ""
+    """The node's number within its own graph."""
     nested: float = 0.0
     """The part of the duration that was spent in the nodes of its subgraphs."""
 
@@ -72,6 +74,7 @@ def _add(trace: Trace, event: dict[str, Any]) -> None:
             _shapes(details.get("input_type_shape")),
             _shapes(details.get("output_type_shape")),
             int(details.get("output_size") or 0),
+            str(details.get("node_index")),
         )
         trace.kernels.append(kernel)
     elif name == "model_run":

@@ -35,6 +35,8 @@ class Evidence:
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = field(default_factory=list)
     not_checked: list[NotChecked] = field(default_factory=list)
+    complete: bool = True
+    """False once a measurement was started and could not be finished."""
 
     @property
     def release(self) -> Release | None:

@@ -8,6 +8,9 @@ from ortdoctor.schema.base import Foreign, Name, Operator, Prose, Record, Shapes
 
 OptimizationLevel = Literal["disabled", "basic", "extended", "all"]
 
+UNBOUNDED = 1e30
+"""Stands for an infinite difference, which JSON cannot hold."""
+
 
 class Scenario(Record):
     """One set of inputs. Their values are never stored."""
@@ -90,6 +93,14 @@ class Run(Record):
     output_tolerance: float | None = None
     failure: Failure | None = None
     note: Prose = ""
+
+    @property
+    def fell_back(self) -> bool:
+        return bool(self.active_providers) and self.provider not in self.active_providers
+
+    @property
+    def outputs_differ(self) -> bool:
+        return (self.output_difference or 0) > (self.output_tolerance or 0)
 
 
 class Cost(Record):
@@ -181,6 +192,11 @@ class Trial(Record):
     gained_operators: dict[Operator, int] = {}
     """Fused operators that only this set-up gets."""
 
+    @property
+    def gain(self) -> float:
+        """The ratio if the option won, and otherwise 1."""
+        return self.speedup.ratio if self.speedup and self.speedup.verdict == "faster" else 1.0
+
 
 class ArenaStudy(Record):
     """Memory still held after the largest scenario and then the smallest."""
@@ -189,14 +205,33 @@ class ArenaStudy(Record):
     retained_without_arena_bytes: int
 
 
+class RefusedSize(Record):
+    """A size of a free dimension at which the model, which runs at another, fails."""
+
+    dimension: Name
+    works_at: int
+    fails_at: int
+    message: Foreign
+
+
 class Measurements(Record):
     scenarios: list[Scenario] = []
     profiles: list[Profile] = []
     shape_studies: list[ShapeStudy] = []
+    refused_sizes: list[RefusedSize] = []
     trials: list[Trial] = []
     arena: ArenaStudy | None = None
     recurrent_state: dict[Name, Name] = {}
     """Outputs that look like the next call's inputs."""
     best_config: SessionConfig = msgspec.field(default_factory=SessionConfig)
     busy_share: float | None = None
-    """The share of the usable cores that other programs took meanwhile."""
+    """The largest share of the cores that other programs took during an experiment."""
+
+    @property
+    def disturbed(self) -> bool:
+        return (self.busy_share or 0) >= 0.2
+
+    def best_trial(self, option: str, provider: str | None = None) -> Trial | None:
+        trials = [t for t in self.trials if t.option == option]
+        trials = [t for t in trials if provider in (None, t.config.provider)]
+        return max(trials, key=lambda trial: trial.gain, default=None)

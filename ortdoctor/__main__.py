@@ -1,0 +1,5 @@
+import sys
+
+from ortdoctor.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,79 @@
+"""Find out why an ONNX model is slow, or will fail, under ONNX Runtime."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ortdoctor.cli import options
+from ortdoctor.cli.output import add_output_arguments, prepare_output
+from ortdoctor.cli.terminal import terminal_progress
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.schema.options import CHECK_BUDGET_S
+
+if TYPE_CHECKING:
+    from ortdoctor.schema.report import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a file or a folder")
+    add_check_flags(parser)
+
+
+def add_check_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--static", action="store_true", help="run no inference")
+    options.add_runtime_arguments(parser)
+    options.add_workload_arguments(parser, CHECK_BUDGET_S)
+    add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return check_models(arguments, arguments.models)
+
+
+def check_models(arguments: argparse.Namespace, paths: list[Path]) -> int:
+    models, folder = _model_files(paths), any(path.is_dir() for path in paths)
+    output = prepare_output(arguments, models, also_read=arguments.inputs or [], from_folder=folder)
+    if not output.several:
+        return output.deliver(_check(arguments, models[0]))
+    return output.deliver_all(_check_or_error(arguments, model) for model in models)
+
+
+def _model_files(paths: list[Path]) -> list[Path]:
+    models: list[Path] = []
+    for path in options.with_wildcards_expanded(paths):
+        if not path.is_dir():
+            models.append(path)
+        elif found := _models_below(path):
+            models += found
+        else:
+            raise OrtDoctorError(f"{path} holds no .onnx file. Name a model, or another folder.")
+    return list(dict.fromkeys(models))
+
+
+def _models_below(folder: Path) -> list[Path]:
+    """Hidden folders are passed over: a virtual environment holds thousands of test models."""
+    return [
+        path
+        for path in sorted(folder.rglob("*.[oO][nN][nN][xX]"))
+        if not any(
+            p.startswith(".") or p == "site-packages" for p in path.relative_to(folder).parts
+        )
+        and not path.is_dir()
+    ]
+
+
+def _check(arguments: argparse.Namespace, model: Path) -> Report:
+    from ortdoctor.workflows.diagnose import diagnose
+
+    keywords = options.keywords(arguments, model)
+    with terminal_progress() as progress:
+        return diagnose(model, static=arguments.static, _progress=progress, **keywords)
+
+
+def _check_or_error(arguments: argparse.Namespace, model: Path) -> Report | OrtDoctorError:
+    try:
+        return _check(arguments, model)
+    except OrtDoctorError as error:
+        return error

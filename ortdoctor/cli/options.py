@@ -1,0 +1,121 @@
+"""The flags that choose the runtime and the workload."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ortdoctor.errors import OrtDoctorError
+
+_SIZES = re.compile(r"\s*[\[(]?\s*((?:[0-9]{1,12}\s*[,x]\s*)*[0-9]{1,12})?\s*,?\s*[\])]?\s*")
+
+
+def add_workload_arguments(parser: argparse.ArgumentParser, default_budget_s: float) -> None:
+    add = parser.add_argument_group("workload").add_argument
+    add(
+        "--shape",
+        action="append",
+        metavar="INPUT=1,3,48,320",
+        help="an input's shape; again for the same input adds a scenario",
+    )
+    add("--dim", action="append", metavar="NAME=N", help="the size of a free dimension")
+    add("--inputs", action="append", type=Path, metavar="FILE.npz", help="real input values")
+    add(
+        "--budget",
+        type=_seconds,
+        metavar="SECONDS",
+        help=f"the time for all measuring (default: {default_budget_s:g})",
+    )
+
+
+def add_runtime_arguments(parser: argparse.ArgumentParser, *, providers: bool = True) -> None:
+    add = parser.add_argument_group("runtime").add_argument
+    if providers:
+        add(
+            "--provider",
+            action="append",
+            metavar="NAME",
+            help="where the model will be deployed (default: cpu, cuda and directml)",
+        )
+    add("--ort", metavar="VERSION", help="examine this release, installed privately if needed")
+    add("--python", type=Path, metavar="EXE", help="use the ONNX Runtime of this Python")
+    add("--no-install", action="store_true", help="never install a private runtime")
+
+
+def runtime_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The runtime flags, as the keyword arguments of the Python functions."""
+    return {"ort": arguments.ort, "python": arguments.python, "install": not arguments.no_install}
+
+
+def provider_names(arguments: argparse.Namespace) -> list[str]:
+    return ",".join(arguments.provider or []).replace(",", " ").split()
+
+
+def with_wildcards_expanded(paths: list[Path]) -> list[Path]:
+    """Windows shells leave wildcards to the program."""
+    expanded = []
+    for path in paths:
+        is_pattern = "*" in path.name and not path.exists()
+        expanded += (sorted(path.parent.glob(path.name)) if is_pattern else []) or [path]
+    return expanded
+
+
+def keywords(arguments: argparse.Namespace, model: Path) -> dict[str, Any]:
+    """The runtime and workload flags, as the keyword arguments of `diagnose` and `fix`."""
+    try:
+        shapes = parse_shapes(arguments.shape or [])
+    except OrtDoctorError as error:
+        _raise_with_inputs(error, model)
+    return runtime_keywords(arguments) | {
+        "providers": provider_names(arguments),
+        "shapes": shapes,
+        "dims": parse_dims(arguments.dim or []),
+        "inputs": arguments.inputs or [],
+        **({"budget": arguments.budget} if arguments.budget else {}),
+    }
+
+
+def parse_shapes(flags: list[str]) -> list[dict[str, tuple[int, ...]]]:
+    """An input's n-th shape goes to the n-th scenario; an input named once goes to them all."""
+    by_input: dict[str, list[tuple[int, ...]]] = {}
+    for flag in flags:
+        name, _, text = flag.rpartition("=")
+        if not name or not _SIZES.fullmatch(text):
+            raise OrtDoctorError(f"--shape {flag!r} is not of the form INPUT=1,3,48,320.")
+        by_input.setdefault(name, []).append(tuple(map(int, re.findall(r"\d+", text))))
+    count = max(map(len, by_input.values()), default=0)
+    for name, shapes in by_input.items():
+        if len(shapes) not in (1, count):
+            raise OrtDoctorError(f"--shape must name {name!r} once, or once for each scenario.")
+    return [
+        {name: shapes[index % len(shapes)] for name, shapes in by_input.items()}
+        for index in range(count)
+    ]
+
+
+def parse_dims(flags: list[str]) -> dict[str, int]:
+    dims = {}
+    for flag in flags:
+        name, _, size = flag.rpartition("=")
+        if not name or not re.fullmatch(r"\s*[0-9]{1,12}\s*", size):
+            raise OrtDoctorError(f"--dim {flag!r} is not of the form NAME=N, such as batch=1.")
+        dims[name] = int(size)
+    return dims
+
+
+def _raise_with_inputs(error: OrtDoctorError, model: Path) -> NoReturn:
+    from ortdoctor.model.describe import describe
+    from ortdoctor.model.file import open_model
+    from ortdoctor.runtime.inputs.given import inputs_hint
+
+    raise OrtDoctorError(f"{error} {inputs_hint(describe(open_model(model)).facts)}") from error
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")

@@ -1,0 +1,49 @@
+"""Progress and messages, on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ortdoctor.progress import Progress
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+
+def say(text: str) -> None:
+    print(f"ortdoctor: {_one_line(text)}", file=sys.stderr, flush=True)
+
+
+def _one_line(text: str) -> str:
+    """Control characters in a name must not reach the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class _Notices(Progress):
+    def notice(self, text: str) -> None:
+        say(text)
+
+
+class _Spinner(_Notices):
+    def __init__(self, status: "Status") -> None:
+        self._status = status
+
+    def step(self, text: str) -> None:
+        from rich.text import Text
+
+        self._status.update(Text(_one_line(text), no_wrap=True, overflow="ellipsis"))
+
+
+@contextmanager
+def terminal_progress() -> Iterator[Progress]:
+    """A spinner on a terminal. Elsewhere, only the notices are written."""
+    if not sys.stderr.isatty():
+        yield _Notices()
+        return
+
+    from rich.console import Console
+
+    # Each redraw takes CPU time from the run that is being timed.
+    with Console(stderr=True).status("Starting", spinner="line", refresh_per_second=3) as status:
+        yield _Spinner(status)

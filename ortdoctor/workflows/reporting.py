@@ -1,0 +1,39 @@
+"""Judges the evidence and puts the report together."""
+
+import time
+from typing import Literal
+
+from ortdoctor import __version__
+from ortdoctor.checks.judge import judge
+from ortdoctor.checks.verdict import verdict
+from ortdoctor.review.privacy import scrub
+from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.report import Report
+
+
+def build_report(
+    evidence: Evidence, kind: Literal["check", "fix", "triage", "env"], command: list[str]
+) -> Report:
+    seen = [run.provider for run in evidence.runs] + list(evidence.placement)
+    asked = evidence.providers if kind in ("check", "fix") else evidence.options.providers
+    report = Report(
+        tool_version=__version__,
+        kind=kind,
+        created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        command=command,
+        verdict="",
+        complete=evidence.complete,
+        ort_version=evidence.limits.ort_version if evidence.limits else None,
+        providers=list(dict.fromkeys([*asked, *seen])),
+        model=evidence.model.facts if evidence.model else None,
+        findings=judge(evidence),
+        not_checked=evidence.not_checked,
+        placement=evidence.placement,
+        runs=evidence.runs,
+        measurements=evidence.measurements,
+        fix=evidence.fix,
+        logs=evidence.logs,
+        environment=evidence.environment,
+    )
+    report.verdict = verdict(report)
+    return scrub(report)
