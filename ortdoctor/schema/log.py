@@ -27,3 +27,6 @@ class LoggedSession(Record):
     """None where the file does not record it."""
     memcpy_count: int | None = None
     messages: list[LogMessage] = []
+    new_shape_ms: float | None = None
+    same_shape_ms: float | None = None
+    """From a profile: one shape's run just after another shape, and when it comes again."""

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ortdoctor.checks.registry import Check, Observation, rule
+from ortdoctor.checks.pages import page
+from ortdoctor.checks.registry import CHECKS, Check, Observation, rule
 from ortdoctor.schema.evidence import Evidence
+from ortdoctor.schema.finding import SEVERITIES
 from ortdoctor.schema.log import LogMessage
 
 Explanation = Callable[[LogMessage, Evidence], Observation]
@@ -28,8 +30,21 @@ def explains(kind: str, rule_id: str) -> Callable[[Explanation], Check]:
         @rule(rule_id)
         def check(evidence: Evidence) -> Iterator[Observation]:
             for message in logged(evidence, kind):
-                yield replace(explain(message, evidence), basis="measured", quote=message.text)
+                seen = explain(message, evidence)
+                if not _model_shows_it(rule_id, seen, evidence):
+                    yield replace(seen, basis="measured", quote=message.text)
 
         return check
 
     return register
+
+
+def _model_shows_it(rule_id: str, seen: Observation, evidence: Evidence) -> bool:
+    """The same rule says more when it has the model, so it has the word if it is as severe."""
+
+    def rank(observation: Observation) -> int:
+        return SEVERITIES.index(observation.severity or page(rule_id).severity)
+
+    without_logs = replace(evidence, logs=[])
+    checks = (check for name, check in CHECKS if name == rule_id and evidence.model)
+    return any(rank(other) <= rank(seen) for check in checks for other in check(without_logs))

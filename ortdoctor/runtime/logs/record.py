@@ -3,8 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ortdoctor.runtime.profile_events import Trace
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import Copy, CpuNode
+
+COPY_OPERATORS: dict[str, Literal["to-host", "to-device"]] = {
+    "MemcpyToHost": "to-host",
+    "MemcpyFromHost": "to-device",
+}
 
 
 @dataclass
@@ -19,5 +25,6 @@ class SessionRecord:
     copies: list[Copy] = field(default_factory=list)
     memcpy_count: int | None = None
     cut_off: bool = False
-    """The file ends, or has a gap, in the middle of what it records."""
+    """The file ends, or has a gap, in the middle of the placement."""
     messages: list[LogMessage] = field(default_factory=list)
+    trace: Trace | None = None

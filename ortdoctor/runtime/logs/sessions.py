@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ortdoctor.runtime.logs.known import recognize
 from ortdoctor.runtime.logs.lines import Line, log_lines
-from ortdoctor.runtime.logs.record import SessionRecord
+from ortdoctor.runtime.logs.record import COPY_OPERATORS, SessionRecord
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import Copy, CpuNode, Reason
 from ortdoctor.schema.providers import provider_id
@@ -25,7 +25,7 @@ _STEPS = (
 )
 _PLACED = re.compile(r"(All nodes|Node\(s\)) placed on \[(\w+)\]\. Number of nodes: (\d{1,9})")
 _LISTED_NODE = re.compile(r"(?:^ *|  )([\w.:-]{1,200}) \((.*)\)\s*$")
-_COPY = re.compile(r"Add Memcpy(FromHost after|ToHost before) (.*) for (\w+ExecutionProvider)")
+_COPY = re.compile(r"Add (Memcpy(?:From|To)Host) \w+ (.*) for (\w+ExecutionProvider)")
 _COPY_TOTAL = re.compile(
     r"\b(\d{1,9}) Memcpy nodes are added to the graph (.*?) ?for (\w+ExecutionProvider)"
 )
@@ -39,7 +39,6 @@ _VERSION = re.compile(
     re.IGNORECASE,
 )
 _MOST_MESSAGES = 50
-_COPY_OPERATORS = ("MemcpyFromHost", "MemcpyToHost")
 
 
 def read_log(text: str) -> list[SessionRecord]:
@@ -115,7 +114,7 @@ class _SessionReader:
 
     def _read_copy(self, line: Line) -> bool:
         if found := _COPY.search(line.text):
-            self._copies.append(Copy(found[2], "to-host" if "ToHost" in found[1] else "to-device"))
+            self._copies.append(Copy(found[2], COPY_OPERATORS[found[1]]))
         elif found := _COPY_TOTAL.search(line.text):
             self._copies_by_graph[found[2]] += int(found[1])
         else:
@@ -131,7 +130,8 @@ class _SessionReader:
         return False
 
     def _read_message(self, line: Line) -> None:
-        if not (message := recognize(line.text, is_error=line.severity in ("E", "F"))):
+        is_error = line.severity in ("E", "F")
+        if line.severity == "V" or not (message := recognize(line.text, is_error=is_error)):
             return
         self.saw_ort = True
         # An error is logged and then thrown, with the same words at the end.
@@ -145,7 +145,7 @@ class _SessionReader:
 
     def record(self) -> SessionRecord:
         listed_copies = {
-            provider: sum(op_type in _COPY_OPERATORS for op_type, _ in nodes)
+            provider: sum(op_type in COPY_OPERATORS for op_type, _ in nodes)
             for provider, nodes in self._listed.items()
         }
         counts = {name: n - listed_copies.get(name, 0) for name, n in self._announced.items()}
@@ -156,7 +156,7 @@ class _SessionReader:
             "log",
             node_counts=counts,
             cpu_nodes=[
-                CpuNode(name, op_type, self._reasons.get(name, "unknown"))
+                CpuNode(name or op_type, op_type, self._reasons.get(name, "unknown"))
                 for op_type, name in self._listed.get("cpu", ())
             ],
             device=next((name for name in counts if name != "cpu"), self._device),
