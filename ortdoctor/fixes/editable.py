@@ -87,7 +87,7 @@ def restore_declarations(proto: onnx.ModelProto, origin: onnx.ModelProto) -> Non
         for info in (*graph.input, *graph.output):
             if info.name in known and (depth == 0 or _agree(known[info.name], info)):
                 info.type.CopyFrom(known[info.name].type)
-            elif info.type.HasField("tensor_type"):
+            elif info.type.tensor_type.shape.dim:  # A Loop needs to know its counter is a scalar.
                 info.type.tensor_type.ClearField("shape")
         inner = (info for info in graph.value_info if info.name in known)
         kept = [known[info.name] for info in inner if _agree(known[info.name], info)]

@@ -18,16 +18,32 @@ def inline_bodies(model: ir.Model, nodes: dict[ir.Node, OpSchema]) -> int:
             continue
         count += 1
         body.domain, body.name = _DOMAIN, f"{node.op_type}_{count}"
-        del body.opset_import[:]
-        for name, attribute in schema.attributes.items():
-            if name not in node.attributes and attribute.default_value.type:
-                node.attributes[name] = ir.serde.deserialize_attribute(attribute.default_value)
-        function = ir.serde.deserialize_function(body)
-        model.functions[function.identifier()] = function
-        node.domain, node.op_type = body.domain, body.name
+        model.functions[_DOMAIN, body.name, ""] = _call_instead(node, schema, body)
     if count:
         InlinePass()(model)
     return count
+
+
+def _call_instead(node: ir.Node, schema: OpSchema, body: onnx.FunctionProto) -> ir.Function:
+    """A body lists every optional output, but computes only those that the node has."""
+    wanted = {
+        name: value for name, value in zip(body.output, node.outputs, strict=False) if value.name
+    }
+    body.output[:] = wanted
+    del body.opset_import[:]
+    defaults = (attribute.default_value for attribute in schema.attributes.values())
+    attributes = {d.name: ir.serde.deserialize_attribute(d) for d in defaults if d.type}
+    attributes.update(node.attributes)
+    call = ir.node(
+        body.name, node.inputs, attributes, domain=_DOMAIN, num_outputs=len(wanted), name=node.name
+    )
+    assert node.graph is not None
+    ir.convenience.replace_nodes_and_values(
+        node.graph, node, [], [call], list(wanted.values()), call.outputs
+    )
+    node.resize_inputs(0)
+    node.graph.remove(node)
+    return ir.serde.deserialize_function(body)
 
 
 def _body(node: ir.Node, schema: OpSchema, opset: int) -> onnx.FunctionProto | None:

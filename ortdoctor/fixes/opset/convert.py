@@ -21,6 +21,8 @@ OLDEST_OPSET = 7
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 ML_DOMAIN = "ai.onnx.ml"
 
+_SPELT_OUT_TYPES = {op_type for op_type, _ in SPELT_OUT}
+
 
 def convert_opset(model: ir.Model, target: int) -> list[str]:
     """Convert in place, and return the caveats. A Refusal names every node that blocks the way."""
@@ -32,7 +34,7 @@ def convert_opset(model: ir.Model, target: int) -> list[str]:
             f"{source} are taken to mean what they do there."
         )
     while conversion.opset > target:
-        conversion.step_down()
+        conversion.step_down(target)
     while conversion.opset < target:
         conversion.step_up()
     for node in conversion.nodes():
@@ -71,9 +73,9 @@ class _Conversion:
         schemas = ((node, schema_at(node.op_type, opset)) for node in self.nodes())
         return {node: found for node, found in schemas if found and found.since_version == opset}
 
-    def step_down(self) -> None:
+    def step_down(self, target: int) -> None:
         opset = self.opset
-        while inline_bodies(self.model, self._without_older_form(opset)):
+        while inline_bodies(self.model, self._absent_at(target)):
             refresh_shapes(self.model)
         for node, schema in self.changed_by(opset).items():
             key = (node.op_type, opset)
@@ -106,11 +108,12 @@ class _Conversion:
         if self.blockers:
             raise blocked_by((node.name or "", why) for node, why in self.blockers.items())
 
-    def _without_older_form(self, opset: int) -> dict[ir.Node, OpSchema]:
+    def _absent_at(self, target: int) -> dict[ir.Node, OpSchema]:
+        """A body is taken from the node's own opset, where it has all of the node's features."""
         return {
             node: schema
-            for node, schema in self.changed_by(opset).items()
-            if not schema_at(node.op_type, opset - 1) and (node.op_type, opset) not in SPELT_OUT
+            for node, schema in self.changed_by(self.opset).items()
+            if not schema_at(node.op_type, target) and node.op_type not in _SPELT_OUT_TYPES
         }
 
     def _arrive(self, opset: int) -> None:

@@ -181,6 +181,11 @@ def _gemm(site: Site) -> None:
         site.set_input(2, site.constant([0], site.dtype()))
 
 
+def _gemm_rank(site: Site) -> None:
+    if (shape := site.operand(0).shape) is not None and len(shape) != 2:
+        raise Blocked(f"multiplies a tensor that is no matrix, which opset {site.opset} cannot")
+
+
 def _roi_align(site: Site) -> None:
     mode = site.take_attribute("coordinate_transformation_mode", "half_pixel")
     if mode != "output_half_pixel":
@@ -204,6 +209,10 @@ def _mod(site: Site) -> None:
         raise Blocked(f"floors floats, which opset {site.opset} cannot")
 
 
+def _hamming(site: Site) -> None:
+    raise Blocked(f"has other coefficients at opset {site.opset}")
+
+
 def _drop_saturation(site: Site) -> None:
     """These attributes act on 8-bit floats alone, which the check of types catches."""
     site.take_attribute("saturate" if site.opset < 19 else "round_mode")
@@ -212,7 +221,8 @@ def _drop_saturation(site: Site) -> None:
 def non_negative_axes(site: Site) -> None:
     """Opset 11 brought negative axes to nearly every operator."""
     if (axis := site.attribute("axis", 0)) < 0:
-        site.set_attribute("axis", axis + site.rank())
+        rank = site.rank() + (site.node.op_type == "OneHot")
+        site.set_attribute("axis", axis + rank)
     if min(axes := site.attribute("axes", ()), default=0) < 0:
         rank = site.rank() + (len(axes) if site.node.op_type == "Unsqueeze" else 0)
         site.set_attribute("axes", [axis % rank for axis in axes])
@@ -251,5 +261,7 @@ DOWN: Adapters = {
     ("QuantizeLinear", 21): _quantized_type,
     ("Cast", 24): _drop_saturation,
     ("Mod", 28): _mod,
+    ("Gemm", 29): _gemm_rank,
+    ("HammingWindow", 29): _hamming,
     **{(op, 29): _allowing("reduction", "none", "add", "mul", "max", "min") for op in _SCATTERS},
 }

@@ -59,6 +59,11 @@ def _dft(site: Site) -> None:
     site.set_attribute("axis", site.attribute("axis", 1))
 
 
+def _hamming(site: Site) -> None:
+    site.set_attribute("alpha", 25 / 46)
+    site.set_attribute("beta", 21 / 46)
+
+
 def _scan(site: Site) -> None:
     raise Blocked(f"has a batch axis, which opset {site.opset} lacks")
 
@@ -74,5 +79,6 @@ UP: Adapters = {
     ("Split", 18): _split,
     ("DFT", 20): _dft,
     ("GridSample", 20): _grid_sample,
+    ("HammingWindow", 29): _hamming,
     ("GroupNormalization", 21): SPELT_OUT["GroupNormalization", 18],
 }
