@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ortdoctor.render.phrases import SOFTWARE_DEVICE, failure_text, gain
+from ortdoctor.render.phrases import SOFTWARE_DEVICE, failure_text, gain, written_fix
+from ortdoctor.schema.fix import ModelSummary
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.placement import Placement
 from ortdoctor.schema.providers import provider_label
@@ -24,21 +25,48 @@ class Card:
     figures: list[Figure] = field(default_factory=list)
     problem: str = ""
     remarks: list[str] = field(default_factory=list)
+    footnote: str = ""
+    """Too long for the page's card, which has it further down."""
 
     @property
     def summary(self) -> str:
         figures = ", ".join(f"{figure.value} {figure.caption}" for figure in self.figures)
-        parts = filter(None, [self.problem, figures, *self.remarks])
+        parts = filter(None, [self.problem, figures, *self.remarks, self.footnote])
         return " ".join(f"{part.rstrip('.')}." for part in parts)
 
 
 def provider_cards(report: Report) -> list[Card]:
     if report.kind == "env":
         return []
+    if (fix := written_fix(report)) and fix.after:
+        return _after_fix(report, fix.before, fix.after)
     timed = [run.provider for run in report.runs if run.status != "skipped"]
     profiled = [profile.provider for profile in report.measurements.profiles]
     providers = dict.fromkeys([*report.providers, *timed, *report.placement, *profiled])
     return [_card(report, key) for key in sorted(providers, key=lambda key: key != "cpu")]
+
+
+def _after_fix(report: Report, old: ModelSummary, new: ModelSummary) -> list[Card]:
+    cpu = Card("CPU", report.ort_version or "", "measured" if new.median_ms else "not checked")
+    for caption, before, after in (
+        ("a run", old.median_ms, new.median_ms),
+        ("to load", old.load_ms, new.load_ms),
+    ):
+        if after:
+            was = f", was {duration(before)}" if before else ""
+            cpu.figures.append(Figure(duration(after), caption + was))
+    cards = [cpu]
+    for provider, placement in report.placement.items():
+        card = Card(provider_label(provider), placement.ort_version, "predicted")
+        for caption, earlier, later in (
+            ("on the CPU", old.cpu_node_counts, new.cpu_node_counts),
+            ("copies", old.memcpy_counts, new.memcpy_counts),
+        ):
+            if provider in earlier and provider in later:
+                was = f", was {earlier[provider]:,}"
+                card.figures.append(Figure(f"{later[provider]:,}", caption + was))
+        cards += [card] if card.figures else []
+    return cards
 
 
 def _card(report: Report, provider: str) -> Card:
@@ -51,6 +79,8 @@ def _card(report: Report, provider: str) -> Card:
     elif profile and profile.run_count:
         card.basis = "measured"
         card.figures.append(Figure(duration(profile.run_ms), "a profiled run"))
+        if profile.first_run_ms and profile.run_count > 1:
+            card.figures.append(Figure(duration(profile.first_run_ms), "first run"))
     if placement:
         _add_placement(card, placement)
     if card.basis == "not checked":
@@ -82,10 +112,10 @@ def _add_placement(card: Card, placement: Placement) -> None:
     card.release = placement.ort_version
     reasons = placement.reason_counts
     nodes, copies = reasons.total(), placement.memcpy_count
-    card.figures += [
-        Figure(f"{nodes:,}", f"{'node' if nodes == 1 else 'nodes'} on the CPU"),
-        Figure(f"{copies:,}", "copy" if copies == 1 else "copies"),
-    ]
+    recorded_in_part = placement.basis == "measured" and not placement.exact
+    if nodes or not recorded_in_part:
+        card.figures.append(Figure(f"{nodes:,}", f"{'node' if nodes == 1 else 'nodes'} on the CPU"))
+    card.figures.append(Figure(f"{copies:,}", "copy" if copies == 1 else "copies"))
     if arithmetic := reasons["shape-arithmetic"]:
         others = nodes - arithmetic
         card.remarks.append(
@@ -93,5 +123,8 @@ def _add_placement(card: Card, placement: Placement) -> None:
             if others
             else "Only shape arithmetic stays on the CPU."
         )
-    if not placement.exact:
-        card.remarks.append(f"Approximate for ORT {placement.ort_version}.")
+    if recorded_in_part:
+        card.remarks.append(placement.note)
+    elif not placement.exact:
+        card.remarks.append("The counts are approximate.")
+        card.footnote = placement.note

@@ -1,5 +1,7 @@
 """Turns what logs and profiles record of placement into the report's placement."""
 
+from msgspec.structs import replace
+
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.placement.reasons import SHAPE_ARITHMETIC
 from ortdoctor.runtime.logs.record import SessionRecord
@@ -63,11 +65,19 @@ def _placement(
     for node, recorded in zip(placement.cpu_nodes, record.cpu_nodes, strict=True):
         if node.reason == "unknown":
             node.reason, node.detail = recorded.reason, _detail(recorded, provider)
+    if graph and evidence.model and evidence.model.facts.free_dimensions:
+        _forget_sizes(placement)
     if not record.node_counts:
         placement.exact, placement.note = False, "The log counts the copies, and lists no nodes."
     elif record.cut_off:
         placement.exact, placement.note = False, _CUT_OFF
     return placement
+
+
+def _forget_sizes(placement: Placement) -> None:
+    """They were worked out for input shapes that we chose, not those that were recorded."""
+    placement.copies = [replace(copy, byte_count=None) for copy in placement.copies]
+    placement.islands = [replace(island, crossing_bytes=None) for island in placement.islands]
 
 
 def _detail(node: CpuNode, provider: str) -> str:

@@ -61,6 +61,9 @@ def _evidence_of_model(
     runtime = options.runtime if options.runtime.python else replace(options.runtime, ort=version)
     with examine(model, Options(runtime, providers=providers, static=True), progress) as found:
         found.evidence.environment = None  # This machine is not the one that wrote the files.
+        if version is None and runtime.python is None:
+            reason = "The files do not name theirs. Give it with `--ort` to judge the model for it."
+            found.evidence.not_checked.append(NotChecked("The ORT release", reason))
         return found.evidence
 
 

@@ -6,36 +6,15 @@ from ortdoctor.checks.field.weighing import COSTLY_SHARE
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
-from ortdoctor.schema.measurement import Profile
 from ortdoctor.schema.providers import provider_label
 from ortdoctor.schema.words import duration
 
-_SLOW_RATIO = 3
+_SLOW_RATIO = 2
 _NOTICEABLE_MS = 10
-_SLOW_LOAD_MS = 2000
-
-
-def _sent_profiles(evidence: Evidence) -> list[Profile]:
-    return evidence.measurements.profiles if evidence.logs else []
 
 
 def _stalls(slow_ms: float, usual_ms: float) -> bool:
     return slow_ms >= max(_SLOW_RATIO * usual_ms, usual_ms + _NOTICEABLE_MS)
-
-
-@rule("slow-first-run")
-def first_run(evidence: Evidence) -> Iterator[Observation]:
-    slow = [p for p in _sent_profiles(evidence) if _stalls(p.first_run_ms or 0, p.run_ms)]
-    for profile in sorted(slow, key=lambda p: p.first_run_ms or 0)[-1:]:
-        yield Observation(
-            f"On {provider_label(profile.provider)}, the first run took "
-            f"{duration(profile.first_run_ms or 0)}, and later ones {duration(profile.run_ms)}.",
-            basis="measured",
-            provider=profile.provider,
-            remedy=Remedy(
-                "Run the session once at start-up, and leave that run out of any timing."
-            ),
-        )
 
 
 @rule("slow-new-shape")
@@ -57,24 +36,11 @@ def new_shape(evidence: Evidence) -> Iterator[Observation]:
         )
 
 
-@rule("slow-session-creation")
-def session_creation(evidence: Evidence) -> Iterator[Observation]:
-    slowest = max(_sent_profiles(evidence), key=lambda p: p.load_ms or 0, default=None)
-    if slowest and (load_ms := slowest.load_ms or 0) >= _SLOW_LOAD_MS:
-        yield Observation(
-            f"Creating the session took {duration(load_ms)}.",
-            basis="measured",
-            severity="note",
-            provider=slowest.provider,
-            remedy=Remedy("Create it once, keep it, and leave it out of any timing."),
-        )
-
-
 def _costly_on_cpu(evidence: Evidence, op_type: str, advice: str) -> Iterator[Observation]:
     """With the model at hand, its own rules know more."""
     costs = [
         cost.share
-        for profile in ([] if evidence.model else _sent_profiles(evidence))
+        for profile in ([] if evidence.model else evidence.measurements.profiles)
         for cost in profile.operators
         if (cost.op_type, cost.provider) == (op_type, "cpu")
     ]

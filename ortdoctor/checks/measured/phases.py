@@ -30,7 +30,14 @@ class _Phases(NamedTuple):
 
 
 def _phases(evidence: Evidence) -> list[_Phases]:
-    """Each provider's first run that was timed."""
+    """Each provider's first run that was timed, or in a triage its first profile."""
+    if evidence.logs:
+        sent = {
+            p.provider: _Phases(p.provider, p.load_ms or 0, p.first_run_ms, p.run_ms)
+            for p in reversed(evidence.measurements.profiles)
+            if p.first_run_ms and p.run_ms
+        }
+        return list(sent.values())
     timed = {
         run.provider: _Phases(run.provider, run.load_ms or 0, run.first_run_ms, run.median_ms)
         for run in reversed(evidence.runs)
@@ -58,7 +65,7 @@ def slow_first_run(evidence: Evidence) -> Iterator[Observation]:
                 provider=provider,
                 details=[_CAUSES[provider]] if provider in _CAUSES else [],
                 remedy=Remedy(
-                    "Run the model once at start-up, at each shape that you use, and time it after.",
+                    "Run the model once at start-up, at each shape that you use.",
                     config=SessionConfig(provider),
                 ),
             )
@@ -90,6 +97,7 @@ def slow_new_shape(model: Model, evidence: Evidence) -> Iterator[Observation]:
             study.alternating_ms >= 2 * steady_ms and study.alternating_ms >= steady_ms + 2
         )
         once = study.new_shape_ms >= max(3 * study.new_steady_ms, study.new_steady_ms + 20)
+        once &= not evidence.measurements.disturbed  # It rests on a single run.
         if not each_change and not once:
             continue
         ratio = (
@@ -100,9 +108,10 @@ def slow_new_shape(model: Model, evidence: Evidence) -> Iterator[Observation]:
         advice = "Pad inputs to a few sizes, and run each once at start-up."
         if each_change:
             advice = "Pad inputs to one size, or to a few sizes with a session for each."
+        when = "after each change" if each_change else "at each new size"
         yield Observation(
             f"On {provider_label(study.provider)}, a run takes {ratio:.1f}x as long "
-            f"{'after each change' if each_change else 'at each new size'} of {quoted(study.dimension)}.",
+            f"{when} of {quoted(study.dimension)}.",
             basis="measured",
             severity=_severity(evidence, study.provider, costly=True),
             provider=study.provider,

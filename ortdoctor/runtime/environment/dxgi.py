@@ -20,8 +20,9 @@ _RELEASE, _GET_DESC1, _ENUM_ADAPTERS1, _CHECK_FEATURE_SUPPORT = 2, 10, 12, 13
 _SOFTWARE_FLAG = 2
 _FEATURE_LEVEL_11 = 0xB000
 _ARCHITECTURE_FEATURE = 1
-# Microsoft's basic render driver, and Mesa's software driver under Wine.
-_SOFTWARE_VENDORS = (0x1414, 0x10005)
+_BASIC_DRIVER_VENDOR = 0x1414
+# Wine translates Direct3D, and makes up the name of a real card for a software driver.
+_UNDER_WINE = hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
 
 
 class _Description(ctypes.Structure):
@@ -62,7 +63,8 @@ def dxgi_adapters() -> list[Adapter]:
 def _describe(index: int, adapter: c_void_p) -> Adapter:
     description = _Description()
     _call(adapter, _GET_DESC1, byref(description))
-    software = bool(description.flags & _SOFTWARE_FLAG) or description.vendor in _SOFTWARE_VENDORS
+    flagged = bool(description.flags & _SOFTWARE_FLAG)
+    software = flagged or description.vendor == _BASIC_DRIVER_VENDOR or _UNDER_WINE
     return Adapter(
         index=index,
         name=description.name,
