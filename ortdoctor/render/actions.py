@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ortdoctor.render.phrases import gain
+from ortdoctor.render.phrases import outcome
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.report import Report
 from ortdoctor.schema.words import listed
@@ -21,8 +21,7 @@ class Action:
 
 
 def result_of(remedy: Remedy) -> str:
-    """What trying the remedy showed, such as "1.37x faster, outputs equal to 2e-6"."""
-    return ", ".join(filter(None, [gain(remedy.speedup) if remedy.speedup else "", remedy.outputs]))
+    return outcome(remedy.speedup, remedy.outputs)
 
 
 def top_actions(report: Report) -> list[Action]:

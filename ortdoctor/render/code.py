@@ -49,6 +49,14 @@ class Code:
     csharp: str
 
 
+def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
+    """The best set-up, then the default of each other provider, and whether trials chose it."""
+    best = report.measurements.best_config
+    raced = best != SessionConfig() or any(t.speedup for t in report.measurements.trials)
+    others = [SessionConfig(name) for name in report.providers if name != best.provider]
+    return [(best, raced), *((config, False) for config in others)]
+
+
 def session_code(report: Report, config: SessionConfig) -> Code:
     packages = report.environment.packages if report.environment else {}
     plugin = f"onnxruntime-ep-{config.provider}"

@@ -1,16 +1,16 @@
 """Lays out the map of a graph: execution order runs across, and each lane is one kind of work."""
 
 import math
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ortdoctor.schema.placement import Island, Placement, Reason
+from ortdoctor.schema.placement import CpuNode, Island, Placement
 
 _MOST_COLUMNS = 120
-_MOST_PINS = 5
-_LOWEST_BAR = 0.2
-_ARITHMETIC: Reason = "shape-arithmetic"
+_MOST_OPERATOR_LANES = 4
+_LOWEST_BAR = 0.3
 
 
 class Bar(NamedTuple):
@@ -24,8 +24,20 @@ class Bar(NamedTuple):
 
 class Lane(NamedTuple):
     kind: str
+    label: str
     total: int
     bars: list[Bar]
+
+
+class IslandGroup(NamedTuple):
+    """All the islands that have one cause."""
+
+    cause: str
+    islands: list[Island]
+
+    @property
+    def node_count(self) -> int:
+        return sum(len(island.nodes) + island.unlisted for island in self.islands)
 
 
 @dataclass(frozen=True)
@@ -33,71 +45,78 @@ class GraphMap:
     lanes: list[Lane]
     nodes_per_column: int
     islands: list[Island]
-    """Those that cost anything, the costliest first. They are numbered from 1."""
-    pins: list[tuple[int, float]]
-    """The number and the x of the first islands."""
+    """Those that cost anything, the costliest first."""
+    groups: list[IslandGroup]
+    operators: dict[str, Counter[str]]
+    """The operators that stay on the CPU for each reason."""
 
 
 def graph_map(placement: Placement) -> GraphMap:
     """Nodes are binned into columns, so the map is as clear at 100,000 nodes as at 100."""
-    count = placement.node_count
-    islands = [i for i in placement.islands if i.copy_count or i.reason != _ARITHMETIC]
-    if count <= 0:
-        return GraphMap([], 0, islands, [])
-    columns = _Columns(count, math.ceil(count / _MOST_COLUMNS))
-    fallback = columns.fill(_positions(placement, arithmetic=False))
-    arithmetic = columns.fill(_positions(placement, arithmetic=True))
-    copies = columns.fill(c.position for c in placement.copies if c.position is not None)
-    on_device = [
-        max(0, len(columns.span(index)) - fallback[index] - arithmetic[index])
-        for index in range(len(copies))
-    ]
-    reasons = placement.reason_counts
-    lanes = [
-        columns.lane("device", count - reasons.total(), on_device, columns.step),
-        columns.lane("copies", placement.memcpy_count, copies, max(copies)),
-        columns.lane("fallback", reasons.total() - reasons[_ARITHMETIC], fallback, columns.step),
-        columns.lane("arithmetic", reasons[_ARITHMETIC], arithmetic, columns.step),
-    ]
-    shown = [lane for lane in lanes if lane.bars or lane.kind == "device"]
-    return GraphMap(shown, columns.step, islands, _pins(islands, count))
-
-
-def _positions(placement: Placement, *, arithmetic: bool) -> Iterable[int]:
+    islands = [i for i in placement.islands if i.copy_count or i.reason != "shape-arithmetic"]
+    by_cause = defaultdict(list)
+    for island in islands:
+        by_cause[island.cause].append(island)
+    groups = [IslandGroup(*group) for group in by_cause.items()]
+    groups.sort(key=lambda group: -sum(island.copy_count for island in group.islands))
+    operators: dict[str, Counter[str]] = defaultdict(Counter)
     for node in placement.cpu_nodes:
-        if node.position is not None and (node.reason == _ARITHMETIC) == arithmetic:
-            yield node.position
+        operators[node.reason][node.op_type] += 1
+    columns = _Columns(placement.node_count, math.ceil(placement.node_count / _MOST_COLUMNS))
+    lanes = _lanes(placement, columns) if columns.step > 0 else []
+    return GraphMap(lanes, columns.step, islands, groups, operators)
 
 
-def _pins(islands: list[Island], count: int) -> list[tuple[int, float]]:
-    pins: list[tuple[int, float]] = []
-    for number, island in enumerate(islands[:_MOST_PINS], 1):
-        x = (island.start + 0.5) / count
-        if island.reason != _ARITHMETIC and all(abs(x - other) > 0.03 for _, other in pins):
-            pins.append((number, x))
-    return pins
+def _lanes(placement: Placement, columns: "_Columns") -> list[Lane]:
+    """None if the positions are unknown, as they are in a log."""
+    copies = columns.fill([copy.position for copy in placement.copies])
+    on_cpu = columns.fill([node.position for node in placement.cpu_nodes])
+    if not any(on_cpu) and (placement.cpu_nodes or not any(copies)):
+        return []
+    on_device = [max(0, len(columns.span(at)) - count) for at, count in enumerate(on_cpu)]
+    total = placement.node_count - placement.reason_counts.total()
+    lanes = [
+        columns.lane("device", "On the GPU", max(total, 0), on_device),
+        columns.lane("copies", "Copies", placement.memcpy_count, copies),
+    ]
+    for (kind, label), nodes in _cpu_lanes(placement.cpu_nodes).items():
+        counts = columns.fill([node.position for node in nodes])
+        lanes.append(columns.lane(kind, f"CPU: {label}", len(nodes), counts))
+    return [lane for lane in lanes if lane.bars]
+
+
+def _cpu_lanes(nodes: Sequence[CpuNode]) -> dict[tuple[str, str], list[CpuNode]]:
+    """A lane for each of the operators that are most to blame, then the rest."""
+    causes = Counter(n.op_type for n in nodes if n.reason not in ("shape-arithmetic", "dragged"))
+    named = [op_type for op_type, _ in causes.most_common(_MOST_OPERATOR_LANES)]
+    others, arithmetic = ("fallback", "other fallback"), ("arithmetic", "shape arithmetic")
+    lanes: dict[tuple[str, str], list[CpuNode]] = {
+        key: [] for key in [*(("fallback", op_type) for op_type in named), others, arithmetic]
+    }
+    for node in nodes:
+        own = ("fallback", node.op_type) if node.op_type in named else others
+        lanes[arithmetic if node.reason == "shape-arithmetic" else own].append(node)
+    return lanes
 
 
 class _Columns(NamedTuple):
     nodes: int
     step: int
 
-    def span(self, index: int) -> range:
-        return range(index * self.step, min((index + 1) * self.step, self.nodes))
+    def span(self, column: int) -> range:
+        return range(column * self.step, min((column + 1) * self.step, self.nodes))
 
-    def fill(self, positions: Iterable[int]) -> list[int]:
-        counts = [0] * math.ceil(self.nodes / self.step)
-        for position in positions:
-            counts[min(max(position, 0), self.nodes - 1) // self.step] += 1
-        return counts
+    def fill(self, positions: Sequence[int | None]) -> list[int]:
+        counts = Counter(at // self.step for at in positions if at is not None)
+        return [counts[column] for column in range(-(-self.nodes // self.step))]
 
-    def lane(self, kind: str, total: int, counts: list[int], full: int) -> Lane:
+    def lane(self, kind: str, label: str, total: int, counts: list[int]) -> Lane:
         bars = []
-        for index, count in enumerate(counts):
+        for column, count in enumerate(counts):
             if count:
-                span = self.span(index)
-                where = f"nodes {span[0] + 1:,} to {span[-1] + 1:,}"
-                height = min(1.0, max(_LOWEST_BAR, count / full))
+                span = self.span(column)
+                tip = f"{count:,} among nodes {span[0] + 1:,} to {span[-1] + 1:,}"
+                share = count / (len(span) if kind == "device" else max(counts))
                 x, width = span[0] / self.nodes, len(span) / self.nodes
-                bars.append(Bar(x, width, height, f"{count:,} among {where}"))
-        return Lane(kind, total, bars)
+                bars.append(Bar(x, width, max(_LOWEST_BAR, share), tip))
+        return Lane(kind, label, total, bars)

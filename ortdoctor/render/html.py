@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -18,7 +17,7 @@ from ortdoctor.render import phrases
 from ortdoctor.render.actions import result_of, top_actions
 from ortdoctor.render.as_json import render_json
 from ortdoctor.render.cards import provider_cards
-from ortdoctor.render.code import session_code
+from ortdoctor.render.code import session_code, set_ups
 from ortdoctor.render.entry import Entry
 from ortdoctor.render.graph_map import graph_map
 from ortdoctor.render.intervals import interval_scale
@@ -26,7 +25,6 @@ from ortdoctor.render.markdown import render_markdown
 from ortdoctor.render.prose import marked_up
 from ortdoctor.render.trim import trimmed
 from ortdoctor.schema import words
-from ortdoctor.schema.placement import Placement
 from ortdoctor.schema.providers import provider_label
 from ortdoctor.schema.report import Report
 
@@ -37,7 +35,6 @@ _LIST_LENGTHS = (3000, 600, 120, 20)
 def render_page(report: Report) -> str:
     """The fullest page that fits the limit. Charts are drawn from the whole report."""
     maps = {provider: graph_map(placement) for provider, placement in report.placement.items()}
-    tallies = {provider: _tally(placement) for provider, placement in report.placement.items()}
     for most in _LIST_LENGTHS:
         shown = trimmed(report, most)
         embedded = render_json(shown, indent=-1).replace("<", "\\u003c")
@@ -51,7 +48,6 @@ def render_page(report: Report) -> str:
             markdown=render_markdown(shown),
             actions=top_actions(shown),
             maps=maps,
-            tallies=tallies,
         )
         if len(html.encode()) <= _LIMIT_BYTES:
             break
@@ -60,14 +56,6 @@ def render_page(report: Report) -> str:
 
 def render_index(entries: Sequence[Entry]) -> str:
     return _render("index.html", entries=entries)
-
-
-def _tally(placement: Placement) -> dict[str, Counter[str]]:
-    """The operators that stay on the CPU for each reason."""
-    tally: dict[str, Counter[str]] = {}
-    for node in placement.cpu_nodes:
-        tally.setdefault(node.reason, Counter())[node.op_type] += 1
-    return tally
 
 
 def _render(template: str, **values: Any) -> str:
@@ -129,6 +117,7 @@ def _templates() -> jinja2.Environment:
         provider_cards=provider_cards,
         result_of=result_of,
         session_code=session_code,
+        set_ups=set_ups,
         interval_scale=interval_scale,
     )
     return environment

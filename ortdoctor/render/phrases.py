@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from ortdoctor.schema.base import Dimension, Shapes
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
+from ortdoctor.schema.finding import SEVERITIES
 from ortdoctor.schema.fix import FixOutcome, FixStep
 from ortdoctor.schema.measurement import Failure, Speedup
 from ortdoctor.schema.placement import ReleasePlacement
@@ -67,13 +68,24 @@ def headline_facts(report: Report) -> list[str]:
 
 def severity_tally(report: Report) -> str:
     severities = [finding.severity for finding in report.findings]
-    return ", ".join(counted(severities.count(s), s) for s in ("error", "warning", "note"))
+    counts = [counted(severities.count(s), s) for s in SEVERITIES if s in severities]
+    return ", ".join(counts) or "No findings"
 
 
 def gain(speedup: Speedup) -> str:
     if speedup.verdict == "same" or speedup.ratio <= 0:
         return "no difference beyond the noise"
     return f"{max(speedup.ratio, 1 / speedup.ratio):.2f}x {speedup.verdict}"
+
+
+def outcome(speedup: Speedup | None, outputs: str) -> str:
+    """What trying a change showed, such as "1.37x faster, outputs equal to 2e-6"."""
+    return ", ".join(filter(None, [gain(speedup) if speedup else "", outputs]))
+
+
+def written_fix(report: Report) -> FixOutcome | None:
+    """If there is one, the findings are of the new model, and the rest is of the original."""
+    return report.fix if report.fix and report.fix.status == "written" else None
 
 
 def failure_text(failure: Failure) -> str:
@@ -92,12 +104,8 @@ def declared_shape(shape: Sequence[Dimension] | None) -> str:
 
 
 def step_result(step: FixStep) -> str:
-    parts = [
-        gain(step.speedup) if step.speedup else "",
-        step.proof.summary if step.proof else "",
-        step.reason,
-    ]
-    return "; ".join(filter(None, parts))
+    result = outcome(step.speedup, step.proof.summary if step.proof else "")
+    return f"{result}. {step.reason}" if result and step.reason else result or step.reason
 
 
 def before_and_after(fix: FixOutcome) -> list[tuple[str, str, str]]:

@@ -47,13 +47,19 @@ class Screen:
 
 
 def render_text(report: Report, screen: Screen) -> str:
+    written = phrases.written_fix(report)
     blocks = [
         _heading(report, screen),
         [screen.paragraph(report.verdict, style="bold")],
-        screen.table([(card.label, card.basis, card.summary) for card in provider_cards(report)]),
-        _workload(report, screen),
+        []
+        if written
+        else screen.table([(c.label, c.basis, c.summary) for c in provider_cards(report)]),
+        [] if written else _workload(report, screen),
         _environment(report, screen),
         _fix(report.fix, screen) if report.fix and report.kind == "fix" else [],
+        [screen.line(f"Still found in {written.output}:", "bold")]
+        if written and report.findings
+        else [],
         *(_finding(f, screen) for f in report.findings if f.severity != "note"),
         _proven_fixes(report, screen),
         _notes(report, screen),
@@ -97,6 +103,9 @@ def _fix(fix: FixOutcome, screen: Screen) -> Iterator[str]:
             for step in fix.steps
         ]
     )
+    for step in fix.steps:
+        if step.quote and step.status == "refused":
+            yield screen.paragraph(step.quote, "  > ", "dim")
     if operators := ", ".join(fix.ort_only_operators):
         yield screen.paragraph(f"Adds operators that only ONNX Runtime has: {operators}.", "  ")
     for warning in fix.warnings:
@@ -133,6 +142,8 @@ def _notes(report: Report, screen: Screen) -> Iterator[str]:
     for note in report.findings:
         if note.severity == "note":
             yield screen.paragraph(f"{note.rule} ({note.basis}): {note.message}", "note: ")
+            if note.remedy and note.remedy.speedup:
+                yield from _remedy(note.remedy, screen)
 
 
 def _baseline(report: Report, screen: Screen) -> Iterator[str]:

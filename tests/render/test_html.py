@@ -38,7 +38,8 @@ def test_a_huge_report_stays_small_says_so_and_still_serves_as_a_baseline(tmp_pa
 
 def test_the_map_puts_a_lone_node_where_it_runs_and_keeps_it_visible():
     lanes = {lane.kind: lane for lane in graph_map(placed(["a", "b"], 6000)).lanes}
-    assert [(bar.x, bar.height) for bar in lanes["fallback"].bars] == [(0, 0.2), (0.5, 0.2)]
+    assert [(bar.x, bar.height) for bar in lanes["fallback"].bars] == [(0, 1), (0.5, 1)]
+    assert lanes["fallback"].label == "CPU: Hardmax"
     assert (lanes["device"].total, len(lanes["device"].bars)) == (5998, 120)
 
 
