@@ -46,6 +46,6 @@ def _in_scope(partition: Partition, scope: Graph) -> list[Crossing]:
             continue
         if name in made_on_gpu and name not in host_makers:
             found.append(Crossing(scope, name, "to-host", node))
-        elif name in read_on_gpu and not scope.constant(name):  # Constants are kept twice.
+        elif name in read_on_gpu and name not in scope.constants:  # Its own are stored twice.
             found.append(Crossing(scope, name, "to-device", node))
     return found

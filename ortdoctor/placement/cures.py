@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ortdoctor.placement.outcomes import Outcome, Predictor
-from ortdoctor.placement.signatures import retyped
-from ortdoctor.placement.tables import Signature, Table, all_tables
+from ortdoctor.placement.tables import Signature, Table, all_tables, is_function
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.schema.operator_kinds import FLOAT_COUNTERPARTS
 from ortdoctor.schema.placement import Cure, ReleasePlacement
 from ortdoctor.schema.releases import known_limits, release_of, release_text
 
 _OLDEST_OPSET = 7
+_WELL_SERVED_OPSET = 17
 
 
 def by_release(predictor: Predictor, facts: ModelFacts) -> list[ReleasePlacement]:
@@ -81,8 +81,10 @@ def _best_opset(now: Outcome, table: Table) -> int | None:
 
 
 def _exists_at(opset: int, signature: Signature, table: Table) -> bool:
-    moved, cpu = _at_opset(signature, opset), table.cpu
-    return bool(cpu.kernel(moved) or table.kernel(moved)) or not cpu.kernel(signature)
+    moved = _at_opset(signature, opset)
+    if table.cpu_runs(moved) or table.kernel(moved):
+        return True
+    return is_function(moved) and not table.cpu_runs(signature)
 
 
 def _at_opset(signature: Signature, opset: int) -> Signature:
@@ -102,9 +104,5 @@ def _best_newer_table(table: Table, releases: list[ReleasePlacement]) -> Table |
 
 def _in_float32(signature: Signature) -> Signature:
     if op_type := FLOAT_COUNTERPARTS.get(signature.op_type):
-        return Signature(
-            "", op_type, _OLDEST_OPSET if signature.domain else signature.opset, ("float32",), ()
-        )
-    for dtype in ("float64", "int8", "uint8"):
-        signature = retyped(signature, dtype, "float32")
-    return signature
+        return Signature("", op_type, _WELL_SERVED_OPSET, ("float32",), ())
+    return signature.in_float32("float64", "int8", "uint8")

@@ -1,16 +1,15 @@
 """Nodes that stop a model from loading, because the CPU provider has no kernel for them."""
 
-from ortdoctor.placement.outcomes import runs_on_cpu
 from ortdoctor.placement.partition import TypedGraph
 from ortdoctor.placement.reasons import why_no_kernel
-from ortdoctor.placement.tables import Table
+from ortdoctor.placement.tables import Table, is_function
 from ortdoctor.schema.placement import CpuNode
 
 _OPTIMIZED_AWAY = ("Identity", "Dropout")
 
 
 def missing_kernels(typed: TypedGraph, cpu: Table) -> list[CpuNode]:
-    lacking = {signature for signature in typed.distinct if not runs_on_cpu(cpu, signature)}
+    lacking = {s for s in typed.distinct if not (cpu.cpu_runs(s) or is_function(s))}
     return [
         CpuNode(node.name, node.op_type, *why_no_kernel(cpu, signature))
         for node, signature in typed.signatures.items()

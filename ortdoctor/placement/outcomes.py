@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ortdoctor.placement.crossings import Crossing, crossings
 from ortdoctor.placement.partition import Partition, TypedGraph, partition
-from ortdoctor.placement.signatures import retyped
-from ortdoctor.placement.tables import Signature, Table, is_function
+from ortdoctor.placement.tables import Signature, Table
 from ortdoctor.placement.widening import added_casts
 
 _HostUse = tuple[tuple[int, ...], tuple[int, ...]] | None
@@ -23,12 +22,7 @@ class Outcome:
 
     def lacks_cpu_kernel(self, table: Table) -> bool:
         declined = {self.partition.typed.signatures[node] for node in self.partition.declined}
-        return not all(runs_on_cpu(table.cpu, signature) for signature in declined)
-
-
-def runs_on_cpu(cpu: Table, signature: Signature) -> bool:
-    widened = retyped(signature, "float16", "float32")
-    return bool(cpu.kernel(signature) or cpu.kernel(widened)) or is_function(signature)
+        return not all(map(table.cpu_runs, declined))
 
 
 class Predictor:

@@ -48,7 +48,7 @@ def _dragged(node: Node, root: CpuNode | None) -> CpuNode:
     return CpuNode(node.name, node.op_type, "dragged", detail, dragged_by=root.name)
 
 
-def _casts(needed: dict[str, Node], cpu_nodes: list[CpuNode]) -> list[CpuNode]:
+def _casts(needed: list[tuple[str, Node]], cpu_nodes: list[CpuNode]) -> list[CpuNode]:
     by_name = {node.name: node for node in cpu_nodes}
     return [
         CpuNode(
@@ -59,7 +59,7 @@ def _casts(needed: dict[str, Node], cpu_nodes: list[CpuNode]) -> list[CpuNode]:
             position=by_name[node.name].position,
             dragged_by=node.name,
         )
-        for tensor, node in needed.items()
+        for tensor, node in needed
     ]
 
 

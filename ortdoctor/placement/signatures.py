@@ -68,11 +68,3 @@ def _type_by_kernels(signature: Signature, position: int) -> str | None:
                 if row.kernel.admits(signature):
                     allowed.update(constraint.dtypes.split())
     return allowed.pop() if len(allowed) == 1 else None
-
-
-def retyped(signature: Signature, old: str, new: str) -> Signature:
-    inputs, outputs = (
-        tuple(new if dtype == old else dtype for dtype in side)
-        for side in (signature.inputs, signature.outputs)
-    )
-    return signature._replace(inputs=inputs, outputs=outputs)

@@ -26,6 +26,14 @@ class Signature(NamedTuple):
     inputs: tuple[str | None, ...]
     outputs: tuple[str | None, ...]
 
+    def in_float32(self, *dtypes: str) -> "Signature":
+        """With these types replaced."""
+        inputs, outputs = (
+            tuple("float32" if dtype in dtypes else dtype for dtype in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return self._replace(inputs=inputs, outputs=outputs)
+
 
 class Constraint(msgspec.Struct, array_like=True, frozen=True, order=True):
     """The inputs and outputs that share a type, and the types allowed, with spaces between."""
@@ -151,7 +159,11 @@ class Table:
         """
         if kernel := self.kernel(signature):
             return kernel
-        return PLAIN_KERNEL if not self.cpu.kernel(signature) and is_function(signature) else None
+        return PLAIN_KERNEL if is_function(signature) and not self.cpu_runs(signature) else None
+
+    def cpu_runs(self, signature: Signature) -> bool:
+        """As it is, or with casts around a float16 node."""
+        return bool(self.cpu.kernel(signature) or self.cpu.kernel(signature.in_float32("float16")))
 
     def _too_new_for_old_directml(self, signature: Signature) -> bool:
         if self.provider != "directml" or self.reviewed >= self.release or signature.domain:

@@ -36,12 +36,13 @@ def host_device_copies(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _costly_apart_from_fallback(placement: Placement) -> bool:
-    """The copies around fallback nodes already count against the finding on those nodes."""
+    """Where fallback causes most of the copies, the finding on those nodes is the warning."""
+    own, count = placement.copies, placement.memcpy_count
     if working_node_count(placement):
-        own = [copy for copy in placement.copies if copy.cause not in ("fallback", "unknown")]
+        own = [copy for copy in own if copy.cause not in ("fallback", "unknown")]
         count = len(own)
-    else:
-        own, count = placement.copies, placement.memcpy_count
+        if 2 * count <= placement.memcpy_count:
+            return False
     stalls_a_loop = any(copy.in_loop and copy.direction == "to-host" for copy in own)
     byte_count = sum(copy.byte_count or 0 for copy in own)
     return count >= _MANY_COPIES or byte_count >= _MANY_BYTES or stalls_a_loop

@@ -10,7 +10,7 @@ from ortdoctor.schema.model import Model
 from ortdoctor.schema.operator_kinds import DATA_DEPENDENT
 from ortdoctor.schema.words import tallied
 
-_SMALL_MASK_ELEMENTS = 1024
+_LARGE_MASK_ELEMENTS = 10_000
 
 
 @model_rule("data-dependent-shapes")
@@ -22,13 +22,14 @@ def data_dependent_shapes(model: Model, evidence: Evidence) -> Iterator[Observat
         f"The output size of {tallied(node.op_type for _, node in found)} depends on the data, so "
         "a GPU must stop and report it, and later shapes stay unknown even with fixed inputs."
     )
-    masking = any(_is_masked_assignment(scope, node) for scope, node in found)
+    masks = [scope.value(n.input(0)) for scope, n in found if _is_masked_assignment(scope, n)]
+    costly = any((mask.element_count or 0) >= _LARGE_MASK_ELEMENTS for mask in masks)
     advice = "Export `x[mask] = y` as `where(mask, y, x)`, which keeps the shapes fixed."
     yield Observation(
         message,
-        severity="warning" if masking else "note",
+        severity="warning" if costly else "note",
         nodes=[node.name for _, node in found],
-        remedy=Remedy(advice) if masking else None,
+        remedy=Remedy(advice) if masks else None,
         cost=1.2,
     )
 
@@ -49,13 +50,13 @@ def _has_known_result(scope: Graph, node: Node) -> bool:
 
 
 def _is_masked_assignment(scope: Graph, node: Node) -> bool:
-    """NonZero, Transpose and ScatterND, on a mask that is large enough to cost time."""
-    count = scope.value(node.input(0)).element_count
-    if node.op_type != "NonZero" or (count is not None and count < _SMALL_MASK_ELEMENTS):
-        return False
-    return any(
+    return node.op_type == "NonZero" and any(
         reader.op_type == "ScatterND"
-        for turned in scope.consumers.get(node.outputs[0], ())
+        for turned in _readers(scope, node)
         if turned.op_type == "Transpose"
-        for reader in scope.consumers.get(turned.outputs[0], ())
+        for reader in _readers(scope, turned)
     )
+
+
+def _readers(scope: Graph, node: Node) -> list[Node]:
+    return [reader for name in node.outputs for reader in scope.consumers.get(name, ())]
