@@ -6,7 +6,6 @@ layer, such as Winograd's, come last.
 
 from ortdoctor.fixes.rewrites import (
     attention,
-    batch_norm,
     conv_transpose,
     denormals,
     dequantize,
@@ -110,12 +109,6 @@ REWRITES = (
         "Fold constant scales and shifts into weights",
         fold_affine.fold,
         operators=_ARITHMETIC | {"BatchNormalization"},
-    ),
-    Transform(
-        "affine-to-batch-norm",
-        "Write the other scales and shifts as BatchNormalization",
-        batch_norm.gather,
-        operators=_ARITHMETIC,
     ),
     Transform(
         "gated-residual",

@@ -10,6 +10,7 @@ from ortdoctor.fixes.rewrites.matching import (
     bias_of,
     has_explicit_pads,
     ints,
+    is_float32,
     is_op,
     operand,
     private_weights,
@@ -17,9 +18,6 @@ from ortdoctor.fixes.rewrites.matching import (
     sole_consumer,
 )
 from ortdoctor.fixes.transform import Target
-
-# Beyond this, `x + shift / scale` would round x away.
-_LARGEST_MOVED_SHIFT = 100
 
 
 def fold(model: ir.Model, target: Target) -> int:
@@ -73,38 +71,37 @@ def _is_folded_by_ort(layer: ir.Node, chain: Affine) -> bool:
 
 def _fold_into_convs_after(first: ir.Node, editor: Editor) -> None:
     source = variable_of(first)
-    if (layout := Layout.of(source)) is None:
+    layout = Layout.of(source)
+    if layout is None or not is_float32(source):
         return
-    chain = chain_from(first, source, layout)
-    if not chain or chain.result.is_graph_output() or not chain.result.uses():
+    if (chain := chain_from(first, source, layout)) is None:
         return
-    convs = chain.result.consumers()
-    if not all(_takes_folding(conv, chain.result) for conv in convs):
-        return
-    # Padding is added after the shift, so there the shift stays: s*x + t is s*(x + t/s).
-    keeps_shift = chain.shift.any() and any(map(_is_padded, convs))
-    if keeps_shift:
-        bounded = np.abs(chain.shift) < _LARGEST_MOVED_SHIFT * np.abs(chain.scale)
-        if len(chain.nodes) == 1 or not bounded.all():
-            return
-        shift = _float32(chain.shift / chain.scale).reshape(-1, *[1] * (layout.rank - 2))
-    for conv in convs:
-        new = editor.replacing(conv.outputs[0])
-        x = new.op("Add", source, shift) if keeps_shift else source
-        new.commit(new.like(conv, x, *_absorb(conv, chain.scale, chain.shift * (not keeps_shift))))
+    convs = [node for node, index in chain.result.uses() if is_op(node, "Conv") and index == 0]
+    only_convs = len(convs) == len(chain.result.uses()) and not chain.result.is_graph_output()
+    if only_convs and all(_can_absorb(conv, chain) for conv in convs):
+        for conv in convs:
+            new = editor.replacing(conv.outputs[0])
+            new.commit(new.like(conv, source, *_absorb(conv, chain.scale, chain.shift)))
+    elif convs and (len(chain.nodes) > 1 or first.op_type != "BatchNormalization"):
+        _to_batch_norm(chain, layout, editor)
 
 
-def _takes_folding(conv: ir.Node, value: ir.Value) -> bool:
-    return (
-        is_op(conv, "Conv")
-        and conv.inputs[0] is value
-        and private_weights(conv) is not None
-        and bias_of(conv) is not None
+def _can_absorb(conv: ir.Node, chain: Affine) -> bool:
+    # Padding is added after the shift, so a padded Conv can take a scale alone.
+    is_padded = any(ints(conv, "pads")) or not has_explicit_pads(conv)
+    is_editable = private_weights(conv) is not None and bias_of(conv) is not None
+    return is_editable and not (is_padded and chain.shift.any())
+
+
+def _to_batch_norm(chain: Affine, layout: Layout, editor: Editor) -> None:
+    """ORT runs this in its blocked layout, but reorders the tensor twice for a constant Add."""
+    zeros = np.zeros(layout.channel_count, np.float32)
+    scale, shift = (_float32(zeros + part) for part in (chain.scale, chain.shift))
+    new = editor.replacing(chain.result)
+    # cuDNN refuses an epsilon of zero. With this variance the two add up to one.
+    new.commit(
+        new.op("BatchNormalization", chain.source, scale, shift, zeros, zeros + 0.5, epsilon=0.5)
     )
-
-
-def _is_padded(conv: ir.Node) -> bool:
-    return any(ints(conv, "pads")) or not has_explicit_pads(conv)
 
 
 def _absorb(conv: ir.Node, scale: Array, shift: Array) -> tuple[Array, Array]:

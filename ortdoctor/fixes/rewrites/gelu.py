@@ -8,7 +8,6 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.curves import Spelling, erf, find_spelling
 from ortdoctor.fixes.rewrites.editing import ORT_DOMAIN, Editor, for_each
 from ortdoctor.fixes.rewrites.matching import (
     Array,
@@ -17,6 +16,7 @@ from ortdoctor.fixes.rewrites.matching import (
     sole_consumer,
     stored_tensor,
 )
+from ortdoctor.fixes.rewrites.probing import Spelling, erf, find_curve
 
 _CUBIC = 0.044715
 _SLOPE = math.sqrt(2 / math.pi)
@@ -33,7 +33,7 @@ def _approximate(x: Array) -> Array:
 @for_each("Erf", "Tanh")
 def respell(bend: ir.Node, editor: Editor) -> None:
     exact = bend.op_type == "Erf"
-    found = find_spelling(bend, _exact if exact else _approximate)
+    found = find_curve(bend, _exact if exact else _approximate)
     if found is None or _is_fused_already(bend, found):
         return
     new, x = editor.replacing(found.result), found.argument

@@ -10,6 +10,7 @@ from tests.support.rewriting import (
     declare,
     operators,
     result,
+    rewrite,
     with_output,
     with_overridable,
     with_second_reader,
@@ -71,9 +72,9 @@ def test_a_chain_is_folded_into_the_conv_after_except_for_a_shift_before_padding
     text = f"g(float[n, 4, 5, 5] x) => ({result(4)}) {{ {body}  {conv} }}"
     model = parse(text, w=noise(8, 4 // group, 3, 3), **constants)
     shifts = any(form.startswith(("Add", "Sub")) for form, _ in forms)
-    assert operators(assert_rewritten("fold-affine", model)) == ["Add"] * (pad and shifts) + [
-        "Conv"
-    ]
+    assert operators(assert_rewritten("fold-affine", model)) == ["BatchNormalization"] * (
+        pad and shifts
+    ) + ["Conv"]
 
 
 def test_batch_normalization_is_folded_as_part_of_a_chain():
@@ -89,20 +90,32 @@ def conv(body="h = Conv(x, w)  y = Mul(h, c)", **changed):
 @pytest.mark.parametrize(
     "model",
     [
-        conv("h = Conv(x, w)  m = Mul(h, c)  y = Conv(m, w)"),
+        conv("h = Conv(x, w)  m = Mul(h, c)  y = Add(m, w)"),
         conv(c=noise(4)),  # It follows the columns, which are as many as the channels.
         conv("h = Conv(x, w)  y = Div(c, h)"),
         conv("h = Conv(x, w)  y = Div(h, c)", c=np.float32(0)),
-        conv("h = Add(x, c)  y = Conv<pads = [1, 1, 1, 1]>(h, w)"),
-        conv('h = Add(x, c)  y = Conv<auto_pad = "SAME_UPPER">(h, w)', w=noise(4, 4, 3, 3)),
-        conv("m = Mul(x, z)  h = Add(m, c)  y = Conv<pads = [1, 1, 1, 1]>(h, w)", z=np.float32(0)),
         with_output(conv(), "h"),
         with_second_reader(conv(), "h"),
         with_overridable(conv(), "w"),
         with_overridable(conv(), "c"),
-        with_output(conv("h = Mul(x, c)  y = Conv(h, w)"), "h"),
-        with_second_reader(conv("h = Mul(x, c)  y = Conv(h, w)"), "h"),
     ],
 )
 def test_near_misses_are_left_alone(model):
     assert_left_alone("fold-affine", model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        conv("h = Add(x, c)  y = Conv<pads = [1, 1, 1, 1]>(h, w)"),
+        conv('h = Add(x, c)  y = Conv<auto_pad = "SAME_UPPER">(h, w)', w=noise(4, 4, 3, 3)),
+        with_output(conv("h = Mul(x, c)  y = Conv(h, w)"), "h"),
+        with_second_reader(conv("h = Mul(x, c)  y = Conv(h, w)"), "h"),
+        with_second_reader(conv("h = Mul(x, c)  y = Conv(h, w)"), "w"),
+    ],
+)
+def test_a_conv_that_cannot_take_the_chain_keeps_its_weights(model):
+    rewritten = assert_rewritten("fold-affine", model)
+    assert operators(rewritten)[:2] == ["BatchNormalization", "Conv"]
+    assert rewritten.graph.node[1].input[1] == "w"
+    assert rewrite("fold-affine", rewritten)[1] == 0

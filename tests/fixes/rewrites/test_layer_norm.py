@@ -56,6 +56,26 @@ def test_ort_runs_every_spelling_fused_after_the_rewrite(square, division, end, 
     assert set(optimized_operators(rewritten)) - {"Relu"} == {"LayerNormalization"}
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        # TensorFlow scales the input and the mean apart.
+        """c = Sub(x, m)  s = Mul(c, c)  v = ReduceMean<axes = [-1]>(s)  e = Add(v, epsilon)
+        r = Sqrt(e)  i = Reciprocal(r)  g = Mul(i, gain)  a = Mul(x, g)  b = Mul(m, g)
+        d = Sub(bias, b)  y = Add(a, d)""",
+        # Flax takes the variance from the mean of the squares.
+        """s = Mul(x, x)  a = ReduceMean<axes = [-1]>(s)  b = Mul(m, m)  d = Sub(a, b)
+        v = Max(zero, d)  e = Add(v, epsilon)  r = Sqrt(e)  i = Reciprocal(r)  g = Mul(i, gain)
+        c = Sub(x, m)  u = Mul(c, g)  y = Add(u, bias)""",
+    ],
+)
+def test_the_spellings_of_other_frameworks_are_fused(body):
+    text = f"g(float[n, 8] x) => ({result(2)}) {{ m = ReduceMean<axes = [-1]>(x)  {body} }}"
+    numbers = {"epsilon": np.float32(1e-12), "zero": np.float32(0)}
+    model = parse(text, gain=noise(8, seed=1), bias=noise(8, seed=2), **numbers)
+    assert operators(assert_rewritten("layer-norm", model)) == ["LayerNormalization"]
+
+
 def test_an_axis_of_free_length_becomes_instance_normalization():
     rewritten = assert_rewritten("layer-norm", norm(end=ENDS[2], width="length"))
     assert operators(rewritten) == ["InstanceNormalization", "Relu"]
@@ -66,11 +86,12 @@ def test_an_axis_of_free_length_becomes_instance_normalization():
     [
         norm(SQUARES[1], "r = Sqrt(e)  u = Div(c, r)"),  # ORT fuses this one itself.
         norm(axis=1),
-        norm(square="Mul(c, x)"),
+        norm(division="r = Sqrt(e)  t = Max(r, one)  u = Div(c, t)"),
+        norm(square="Mul(x, x)"),
         norm(division="r = Sqrt(e)  u = Div(x, r)"),
         norm(division="r = Sqrt(e)  u = Div(r, c)"),
         norm(division="r = Sqrt(e)  u = Mul(c, r)"),
-        norm(division="r = Sqrt(e)  i = Div(two, r)  u = Mul(c, i)"),
+        norm(division="i = Pow(e, two)  u = Mul(c, i)"),
         with_output(norm(), "m"),
         with_second_reader(norm(), "c"),
         with_overridable(norm(), "epsilon"),
