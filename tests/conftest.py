@@ -3,6 +3,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ortdoctor.progress import Progress
+from ortdoctor.runtime.client import Worker
+from ortdoctor.runtime.locate import locate_runtime
+from ortdoctor.schema.options import RuntimeOptions
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(
@@ -29,3 +34,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("external"):
             item.add_marker(skip)
+
+
+@pytest.fixture(scope="session")
+def shared_worker():
+    with Worker(locate_runtime(RuntimeOptions(), Progress())) as worker:
+        yield worker

@@ -56,7 +56,8 @@ def _measure_case(bench: Bench, index: int, run: Run) -> None:
         run.shapes = workload.shapes(workload.cases[index])
         feeds = workload.feeds(workload.cases[index])
         if workload.cases[index] is guess:
-            return measure_steady(bench, session, feeds, first, run, budget)
+            measure_steady(bench, session, feeds, first, run, budget)
+            return
     bench.worker.restart()  # The attempts have warmed it.
     with bench.open() as session:
         measure_steady(bench, session, feeds, session.run(feeds, stage=FIRST_RUN), run, budget)

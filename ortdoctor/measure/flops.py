@@ -7,7 +7,7 @@ from ortdoctor.schema.graph import Graph, Node
 
 
 def flop_count(kernel: Kernel, graph: Graph, source: Node) -> int | None:
-    """A multiply-add counts as two. Weight shapes come from the file, as a profile can lack them."""
+    """A multiply-add counts as two. The weights' shapes come from the file."""
     if not kernel.input_shapes or not kernel.output_shapes:
         return None
     data, result = kernel.input_shapes[0], kernel.output_shapes[0]

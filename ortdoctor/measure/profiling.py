@@ -17,13 +17,16 @@ _MAX_RUNS = 20
 _MAX_EVENTS = 40_000
 _MAX_TRACE_BYTES = 60_000_000
 _PROFILE_S = 1.0
+_NEGLIGIBLE_S = 0.25
 _PEAK_SIZE = 768
 
 
 def profile_cpu(bench: Bench) -> None:
     subject, evidence = "Where the time goes", bench.evidence
-    if not bench.affords(subject, bench.cost_s("cpu", sessions=2, runs=1), bench.budget):
+    cost_s = bench.cost_s("cpu", sessions=2, runs=1)
+    if cost_s > _NEGLIGIBLE_S and not bench.affords(subject, cost_s, bench.budget):
         return
+    bench.progress.step(subject)
     with bench.attempt(subject):
         if bench.can_save_graphs:
             executed = optimized_graph(bench.worker, skeleton_of(bench.file), "all")

@@ -16,7 +16,6 @@ from ortdoctor.runtime.session import Feeds, InMemory, optimized_graph
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.measurement import SessionConfig, Trial
 from ortdoctor.schema.providers import provider_label
-from ortdoctor.schema.words import listed
 
 _RACE_S = 1.5
 
@@ -49,8 +48,8 @@ def race_options(bench: Bench, provider: str, other: OtherShape | None, budget: 
             trial.failure = error.failure
         bench.evidence.measurements.trials.append(trial)
     if left_out:
-        subject = f"Options on {label}: {listed(left_out, 8)}"
-        bench.skip(subject, "They did not fit in the time; raise `--budget`.", provider)
+        reason = f"These did not fit in `--budget`: {'; '.join(left_out)}."
+        bench.skip(f"Session options on {label}", reason, provider)
 
 
 def _race(bench: Bench, trial: Trial, alternate: Feeds | None, budget: Budget) -> None:

@@ -25,7 +25,8 @@ def baked_in_dimension(model: Model, evidence: Evidence) -> Iterator[Observation
         if failing := [node.name for node in rigid if f"'{node.name}'" in refused.message]:
             yield Observation(
                 f"{quoted(refused.dimension)} is declared free, but the model runs at "
-                f"{refused.works_at} and fails at {refused.fails_at}: a Reshape has the size built in.",
+                f"{refused.works_at} and fails at {refused.fails_at}: a Reshape has the "
+                "size built in.",
                 basis="measured",
                 quote=refused.message,
                 nodes=failing,

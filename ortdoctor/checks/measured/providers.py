@@ -7,7 +7,7 @@ from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import UNBOUNDED, Run
 from ortdoctor.schema.providers import provider_label
-from ortdoctor.schema.words import counted, duration
+from ortdoctor.schema.words import duration
 
 _LATE_BREAK_EVEN = 100
 _EMULATED = "The device is emulated, so these times do not stand for a GPU."
@@ -40,17 +40,17 @@ def provider_slower_than_cpu(evidence: Evidence) -> Iterator[Observation]:
             continue
         label, late = provider_label(run.provider), run.break_even_runs or 0
         if race.verdict == "slower":
-            message = f"{label} is {1 / race.ratio:.1f}x slower than the CPU here, so it never breaks even."
+            result = f"{1 / race.ratio:.1f}x slower than the CPU here, so it never breaks even"
         elif race.verdict == "same":
-            message = f"{label} is no faster than the CPU here, beyond noise."
+            result = "no faster than the CPU here, beyond noise"
         elif late >= _LATE_BREAK_EVEN:
-            message = f"{label} is {race.ratio:.1f}x faster than the CPU, but repays its start-up only after {counted(late, 'run')}."
+            result = f"{race.ratio:.1f}x faster, but repays its start-up only after {late:,} runs"
         else:
             continue
         costly = race.verdict == "slower" and run.provider in evidence.providers
         advice = "Use the CPU provider, or give the GPU more work in each run with a larger batch."
         yield Observation(
-            message,
+            f"{label} is {result}.",
             basis="measured",
             severity=None if costly and not run.software_device else "note",
             provider=run.provider,
@@ -77,7 +77,8 @@ def provider_output_mismatch(evidence: Evidence) -> Iterator[Observation]:
                 else "by NaN or infinity"
             )
             yield Observation(
-                f"{provider_label(run.provider)} gives wrong results: an output differs from the CPU's {how}.",
+                f"{provider_label(run.provider)} gives wrong results: an output differs from "
+                f"the CPU's {how}.",
                 basis="measured",
                 provider=run.provider,
                 details=[f"Rounding would explain up to {run.output_tolerance:.2g}."],

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from ortdoctor.progress import Budget
+from ortdoctor.runtime.client import WorkerError
+from ortdoctor.runtime.inputs.search import make_runnable
+from ortdoctor.runtime.inputs.workload import Workload
+from ortdoctor.runtime.session import Session
+from ortdoctor.schema.options import WorkloadOptions
+from tests.support.judging import described
+from tests.support.models import noise, parse
+
+
+@pytest.fixture
+def search(shared_worker, tmp_path):
+    def run(declared, body, options=None, **weights):
+        model = described(parse(f"g ({declared}) => (float[] y) {{{body}}}", **weights), tmp_path)
+        workload = Workload(model, options or WorkloadOptions())
+        with Session(shared_worker, tmp_path / "model.onnx") as session:
+            make_runnable(workload, session, Budget(60))
+        return workload.scenarios[0]
+
+    return run
+
+
+def test_a_broadcast_error_gives_the_length(search):
+    body = "a = Conv<strides = [2]>(x, w) y = Add(a, positions)"
+    found = search("float[1,8,T] x", body, w=noise(8, 8, 2), positions=noise(8, 1500))
+    assert found.shapes == {"x": [1, 8, 3000]}
+    assert found.notes == ['The model refused the first guess: "T" = 128.']
+
+
+def test_a_reshape_error_gives_the_image_size(search):
+    found = search("float[1,3,H,W] x", "y = Reshape(x, s)", s=np.array([1, 3 * 96 * 96]))
+    assert found.shapes == {"x": [1, 3, 96, 96]}
+
+
+def test_a_gather_error_gives_the_index_range(search):
+    found = search("int64[1,T] x", "a = Abs(x) y = Gather(table, a)", table=noise(5, 2))
+    assert found.values == {"x": "random integers below 5"}
+    assert found.shapes == {"x": [1, 128]}
+
+
+def test_a_size_that_the_user_gave_is_never_changed(search):
+    with pytest.raises(WorkerError, match="cannot be reshaped"):
+        search("float[T] x", "y = Reshape(x, s)", WorkloadOptions(dims={"T": 5}), s=np.array([64]))
