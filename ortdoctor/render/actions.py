@@ -32,9 +32,7 @@ def top_actions(report: Report) -> list[Action]:
         if (remedy := finding.remedy or Remedy("")).speedup or finding.severity != "note"
     ]
     if proven := proven_fixes(report):
-        kept = (
-            {step.fix for step in report.fix.steps if step.status == "kept"} if report.fix else ()
-        )
+        kept = _kept_fixes(report)
         actions = [a for a in actions if _is_error(a) or a.remedy.fix not in kept]
         actions.append(proven)
     actions.sort(key=lambda action: (not _is_error(action), -_ratio(action)))
@@ -46,16 +44,23 @@ def top_actions(report: Report) -> list[Action]:
 
 
 def proven_fixes(report: Report) -> Action | None:
-    fix = report.fix
+    """What `fix` would write, if that is faster or cures more than a note."""
+    fix, kept = report.fix, _kept_fixes(report)
     if not fix or fix.status != "available":
         return None
-    titles = [
-        step.title[:1].lower() + step.title[1:] for step in fix.steps if step.status == "kept"
-    ]
+    cures = any(f.remedy and f.remedy.fix in kept for f in report.findings if f.severity != "note")
+    if not cures and not (fix.speedup and fix.speedup.verdict == "faster"):
+        return None
+    titles = [title[:1].lower() + title[1:] for title in kept.values()]
     outputs = fix.proof.summary if fix.proof else ""
     remedy = Remedy("", command=fix.command, speedup=fix.speedup, outputs=outputs)
     cause = f"Tried on this model and kept: {listed(titles, 3)}."
     return Action("Apply the proven fixes", cause, "measured", remedy)
+
+
+def _kept_fixes(report: Report) -> dict[str, str]:
+    steps = report.fix.steps if report.fix else []
+    return {step.fix: step.title for step in steps if step.status == "kept"}
 
 
 def _is_error(action: Action) -> bool:

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from functools import cache
 
+import msgspec
 from msgspec.structs import replace
 
 from ortdoctor.review.texts import with_texts
@@ -27,6 +28,7 @@ _POSIX_FILE = re.compile(
 )
 _POSIX = re.compile(rf"{_START}/(?:{_WORD}++/++)+{_WORD}*")
 _HOME = re.compile(r"/(?:home|Users|tmp|mnt|media|Volumes|var/folders)/")
+_ANY_EXTENSION = re.compile(_EXTENSION)
 _FILE = re.compile(rf"[^/\\]*{_EXTENSION}\.?$")
 _HOST_FIELD = re.compile(r"(?<=hostname=)[^\s;]+")
 _UNPAIRED_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,7 +41,10 @@ def scrub(report: Report) -> Report:
     if model := report.model:
         metadata = {scrub_text(key): scrub_text(value) for key, value in model.metadata.items()}
         model = replace(model, producer=scrub_text(model.producer), metadata=metadata)
-    return with_texts(replace(report, model=model), _scrubbed)
+    # Placement is most of a large report, has no foreign text, and very seldom a path.
+    walked = report.placement if _may_hold_path(report.placement) else {}
+    scrubbed = with_texts(replace(report, model=model, placement=walked), cache(_scrubbed))
+    return scrubbed if walked else replace(scrubbed, placement=report.placement)
 
 
 def scrub_text(text: str) -> str:
@@ -48,6 +53,19 @@ def scrub_text(text: str) -> str:
     for pattern, stand_in in _identities():
         text = pattern.sub(stand_in, text)
     return text
+
+
+def _may_hold_path(value: object) -> bool:
+    try:
+        text = msgspec.json.encode(value).decode().replace('\\"', "'")
+    except UnicodeEncodeError:
+        return True
+    return _shows_path(text)
+
+
+def _shows_path(text: str) -> bool:
+    """A quick test. Text that fails it has no path that could be told from a node's name."""
+    return "\\" in text or ":/" in text or bool(_HOME.search(text) or _ANY_EXTENSION.search(text))
 
 
 def _scrubbed(text: str, mark: str) -> str:
@@ -60,7 +78,7 @@ def _scrubbed(text: str, mark: str) -> str:
 
 def _without_paths(text: str, *, in_doubt_remove: bool) -> str:
     """PyTorch names nodes like paths, "/encoder/layer.0/MatMul", and those must stay."""
-    if "/" not in text and "\\" not in text:
+    if not (_shows_path(text) or (in_doubt_remove and "/" in text)):
         return text
 
     def posix(found: re.Match[str]) -> str:

@@ -22,13 +22,18 @@ _ORT_WORDS = """
     ONNXRuntimeError FAIL INVALID_ARGUMENT NO_SUCHFILE NO_MODEL ENGINE_ERROR RUNTIME_EXCEPTION
     INVALID_PROTOBUF MODEL_LOADED NOT_IMPLEMENTED INVALID_GRAPH EP_FAIL ShapeInferenceError
     TypeInferenceError domain_version libonnxruntime_providers_cuda.so
-    onnxruntime_providers_cuda.dll
-    LoadLibrary const void std bool int char allocate attempting broadcast buffer cannot compatible
-    directory during dynamic element encountered exception executing expected fatal following got
-    guarantees implementation incompatible incorrect index indices inferred initialization invalid
-    loading message mismatch negative non occurred official op parameter please preferred range
-    registered requested required returned running specified status such support supported type
-    unable unsupported was while zero
+    onnxruntime_providers_cuda.dll LoadLibrary allocate assigns attempting bool broadcast buffer
+    cannot char compatible const directory during dynamic e.g element encountered exception
+    executing expected explicitly fatal following got guarantees impact implementation improve
+    incompatible incorrect index indices inferred initialization int invalid loading message
+    mismatch multiplication negative non occurred official op parameter perf performance please
+    preferred range registered related requested required returned running specified status std such
+    support supported type unable unsupported void was while zero
+"""
+# Public, though no kernel table or schema lists them.
+_OTHER_OPERATOR_WORDS = """
+    ai.onnx ai.onnx.training com.microsoft.experimental org.pytorch.aten MemcpyFromHost MemcpyToHost
+    seq tensor
 """
 
 
@@ -67,6 +72,4 @@ def _operators() -> frozenset[str]:
     keys.update(key for name in ("cpu", *GPU_PROVIDERS) for key in table_file(name).operators)
     parts = {part for key in keys for part in key.rpartition(".")[::2]}
     dtypes = {name.lower() for name in TensorProto.DataType.keys()}  # noqa: SIM118
-    return frozenset(
-        {*keys, *parts, *dtypes, "tensor", "seq", "ai.onnx", "MemcpyToHost", "MemcpyFromHost"}
-    )
+    return frozenset({*keys, *parts, *dtypes, *_OTHER_OPERATOR_WORDS.split()})

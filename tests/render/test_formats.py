@@ -54,6 +54,12 @@ def test_actions_put_errors_first_then_measured_gains_and_fold_in_what_fix_does(
     assert top_actions(report(findings=[finding("quiet", "note")])) == []
 
 
+def test_fixes_that_gain_nothing_and_cure_no_warning_are_no_action():
+    whole = full_report("x")
+    whole.fix.speedup, whole.findings = speedup(1), []
+    assert top_actions(whole) == []
+
+
 def test_a_name_cannot_steer_the_terminal():
     whole = full_report("\x1b]0;x\x07\x9b2J\r\u202e[bold]")
     for kind in ("check", "fix", "env"):
