@@ -21,11 +21,22 @@ def why_approximate(table: Table, ort_version: str, graph_version: str) -> str:
         )
     if table.release == table.reviewed:
         return f"This graph was optimized by ORT {graph_version}. {flag} makes it exact."
-    limit = f", within the opsets of {ort_version}" if table.reviewed < table.release else ""
     return (
-        f"There is no {label} table for ORT {ort_version}, so this uses that of {table.version}"
-        f"{limit}. {flag} is exact for that release."
+        f"There is no {label} table for ORT {ort_version}, so this uses that of {table.version}. "
+        f"{flag} is exact for that release."
     )
+
+
+def why_unoptimized(table: Table, *, loads: bool) -> str:
+    start = "This is predicted from the file's own graph, without ORT's optimizations, because"
+    if not loads:
+        return f"{start} the CPU provider cannot load the model."
+    if table.reviewed < table.release:
+        return (
+            f"{start} ORT {release_text(table.reviewed)} is too old to run here. It uses the "
+            f"kernels of {table.version}, within the older release's opsets."
+        )
+    return f"{start} no runtime ran. `--ort {release_text(table.release)}` makes it exact."
 
 
 def _past_last_directml(table: Table) -> bool:

@@ -1,29 +1,98 @@
-"""A rough stand-in for ORT's constant folding, for graphs that no runtime has optimized."""
+"""Follows ORT's constant folding without a session: which shapes and values are known at load."""
 
 from dataclasses import replace
+from functools import cache, cached_property
 
+from ortdoctor.placement.partition import TypedGraph, at_positions
 from ortdoctor.placement.shape_arithmetic import SHAPE_READERS
-from ortdoctor.schema.graph import Graph, Node
+from ortdoctor.placement.tables import all_rows, operator_key
+from ortdoctor.schema.graph import Graph, Node, Value
+from ortdoctor.schema.operator_kinds import DATA_DEPENDENT
 
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
+# The inputs that DirectML reads on the host decide the output's shape, except for these.
+_SHAPE_PRESERVING = ("Clip", "CumSum", "Trilu")
 
 
-def can_fold(node: Node) -> bool:
-    """Whether ORT folds it once all its inputs are constant."""
-    return not node.subgraphs and not node.op_type.startswith(_NEVER_FOLDED)
+class Folding:
+    def __init__(self, typed: TypedGraph, *, fixed_inputs: bool) -> None:
+        self._typed = typed
+        self.static = {"", *(typed.graph.inputs if fixed_inputs else ())}
+        """Tensors whose shape is known. The empty name is an omitted input."""
+        self.constant = {""}
+        self.folded: set[Node] = set()
+        self._trace(typed.graph)
 
+    @cached_property
+    def remaining(self) -> TypedGraph:
+        """The graph with constants in the place of the folded nodes."""
+        return TypedGraph(self._without_folded(self._typed.graph, None))
 
-def folded(graph: Graph, parent: Graph | None = None) -> Graph:
-    result = Graph(graph.opsets, [], graph.inputs, graph.outputs, dict(graph.constants))
-    result.values, result.parent = dict(graph.values), parent
-    for node in graph.nodes:
-        reads_fixed_shape = (
-            node.op_type in SHAPE_READERS and graph.value(node.input(0)).fixed_shape is not None
+    def _trace(self, graph: Graph) -> None:
+        self.constant.update(graph.constants.keys() - graph.inputs)
+        self.static.update(graph.constants)
+        self.static.update(n for n in graph.inputs if graph.value(n).fixed_shape is not None)
+        for node in graph.nodes:
+            for body in node.subgraphs.values():
+                self._trace(body)
+            if self._folds(node):
+                self.folded.add(node)
+                self.constant.update(node.outputs)
+                self.static.update(node.outputs)
+            elif self._gives_static_shapes(node) or _has_fixed_shapes(graph, node):
+                self.static.update(node.outputs)
+
+    def _folds(self, node: Node) -> bool:
+        if node.op_type in SHAPE_READERS:
+            return self.static.issuperset(node.inputs)
+        return (
+            self.constant.issuperset(node.inputs)
+            and not node.subgraphs
+            and not node.op_type.startswith(_NEVER_FOLDED)
         )
-        constant = all(result.constant(name) for name in node.inputs if name)
-        if reads_fixed_shape or (constant and can_fold(node)):
-            result.constants.update({name: graph.value(name) for name in node.outputs if name})
-        else:
-            bodies = {name: folded(body, result) for name, body in node.subgraphs.items()}
-            result.nodes.append(replace(node, subgraphs=bodies) if bodies else node)
-    return result
+
+    def _gives_static_shapes(self, node: Node) -> bool:
+        if node.subgraphs:
+            results = (name for body in node.subgraphs.values() for name in body.outputs)
+            return node.op_type == "If" and self.static.issuperset(results)
+        if not self.static.issuperset(node.inputs) or node.op_type in DATA_DEPENDENT:
+            return False
+        sizes = _size_inputs(node.domain, node.op_type)
+        return not sizes or self.constant.issuperset(at_positions(node.inputs, sizes))
+
+    def _without_folded(self, graph: Graph, parent: Graph | None) -> Graph:
+        result = replace(graph, nodes=[], constants=dict(graph.constants), parent=parent)
+        for node in graph.nodes:
+            if node in self.folded:
+                result.constants |= {
+                    name: self._value(graph, node, name) for name in node.outputs if name
+                }
+            elif node.subgraphs:
+                bodies = {k: self._without_folded(g, result) for k, g in node.subgraphs.items()}
+                result.nodes.append(replace(node, subgraphs=bodies))
+            else:
+                result.nodes.append(node)
+        return result
+
+    def _value(self, graph: Graph, node: Node, name: str) -> Value:
+        """Sizes are small, even where inference has not said how small."""
+        value = graph.value(name)
+        is_size = node.op_type in SHAPE_READERS or node in self._typed.shape_nodes
+        return Value(value.dtype, ()) if is_size else value
+
+
+def _has_fixed_shapes(graph: Graph, node: Node) -> bool:
+    """Value.fixed_shape for each output, at the speed that a call for every node needs."""
+    for name in filter(None, node.outputs):
+        shape = graph.value(name).shape
+        if shape is None or None in shape or str in map(type, shape):
+            return False
+    return True
+
+
+@cache
+def _size_inputs(domain: str, op_type: str) -> tuple[int, ...]:
+    if op_type in _SHAPE_PRESERVING:
+        return ()
+    rows = all_rows("directml", operator_key(domain, op_type))
+    return tuple({position for row in rows for position in row.kernel.host_inputs})

@@ -24,7 +24,7 @@ class OptimizedModel:
     def __init__(self, worker: Worker, source: InMemory, original: Original) -> None:
         self._worker, self._source, self._original = worker, source, original
         self._proto = optimized_graph(worker, source, "basic")
-        name_nodes(self._proto.graph)
+        self.ort_version = worker.info.ort_version
 
     def at_shapes(self, shapes: Mapping[str, Sequence[int]]) -> "OptimizedModel":
         fixed = InMemory(with_input_shapes(self._source.proto, shapes), self._source.data_folder)
@@ -37,7 +37,7 @@ class OptimizedModel:
 
     def typed_for(self, table: Table) -> TypedGraph:
         """With the functions expanded that neither this provider nor the CPU has a kernel for."""
-        if not has_expanded_functions(self._saved):
+        if not self._has_expanded_functions:
             return self.typed
 
         def claimed(node: Node) -> bool:
@@ -45,7 +45,7 @@ class OptimizedModel:
 
         return TypedGraph(restored(self._saved, self._original, claimed))
 
-    def fixed_shapes(self) -> RunShapes:
+    def inferred_shapes(self) -> RunShapes:
         found: dict[str, tuple[int, ...]] = {}
         for graph in all_graphs(with_shapes(self._proto).graph):
             found |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
@@ -56,7 +56,12 @@ class OptimizedModel:
 
     @cached_property
     def _saved(self) -> Graph:
+        name_nodes(self._proto.graph)
         return to_graph(self._proto)
+
+    @cached_property
+    def _has_expanded_functions(self) -> bool:
+        return has_expanded_functions(self._saved)
 
     @cached_property
     def _file_signatures(self) -> dict[Node, Signature]:

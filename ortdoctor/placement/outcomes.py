@@ -20,6 +20,13 @@ class Outcome:
         placed = len(self.partition.declined) + len(self.partition.handed_back)
         return placed + len(added_casts(self.partition, table))
 
+    def has_copies_of_unknown_size(self) -> bool:
+        """Those of fallback nodes; the others are a few numbers each."""
+        return any(
+            node in self.partition.fallback and scope.value(tensor).byte_count is None
+            for scope, tensor, _, node in self.crossings
+        )
+
     def lacks_cpu_kernel(self, table: Table) -> bool:
         declined = {self.partition.typed.signatures[node] for node in self.partition.declined}
         return not all(map(table.cpu_runs, declined))

@@ -18,7 +18,7 @@ def predict(worker: Worker, source: InMemory, provider: str, ort_version: str) -
     table = table_for(provider, ort_version)
     optimized = OptimizedModel(worker, source, Original(to_graph(with_shapes(source.proto))))
     outcome = Predictor(optimized.typed_for(table), provider).outcome(table)
-    note = why_approximate(table, ort_version, worker.limits.ort_version)
+    note = why_approximate(table, ort_version, optimized.ort_version)
     return as_placement(outcome, table, ort_version, note)
 
 
