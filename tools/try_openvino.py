@@ -25,9 +25,9 @@ def main() -> None:
 
     page = given.folder / "openvino.html"
     page.unlink(missing_ok=True)
-    subject = ["check", given.model] if given.model else ["demo"]
-    flags = ["--python", python_with(_WHEEL), "--provider", "openvino", "-o", page]
-    subprocess.run([sys.executable, "-m", "ortdoctor", *subject, *flags], check=False)
+    subject = ["check", str(given.model.absolute())] if given.model else ["demo"]
+    flags = ["--python", str(python_with(_WHEEL)), "--provider", "openvino", "-o", page.name]
+    subprocess.run([sys.executable, "-m", "ortdoctor", *subject, *flags], cwd=given.folder)
 
     runs = ortdoctor.load_report(page).runs
     if not any(run.provider == "openvino" and run.median_ms for run in runs):

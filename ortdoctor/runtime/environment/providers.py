@@ -3,7 +3,7 @@
 from onnx import parser
 
 from ortdoctor.runtime.client import Worker, WorkerError
-from ortdoctor.runtime.logs.decoding import decode
+from ortdoctor.runtime.logs.decoding import plain
 from ortdoctor.runtime.logs.known import missing_library
 from ortdoctor.runtime.logs.lines import log_lines
 from ortdoctor.runtime.session import InMemory, Session
@@ -38,7 +38,7 @@ def _status(worker: Worker, provider: str, adapters: list[Adapter]) -> ProviderS
         problem = ""
     except WorkerError as error:
         problem = error.failure.message
-    log = decode(worker.process.read_log(log_start).encode())
+    log = plain(worker.process.read_log(log_start))
     logged = next((line.text for line in log_lines(log) if line.severity in ("W", "E")), "")
     library = missing_library(f"{log}\n{problem}")
     problem = f"{library} cannot be loaded" if library else problem or logged

@@ -47,18 +47,19 @@ def read_text(path: Path) -> str:
     for signature, problem in _NOT_TEXT.items():
         if data.startswith(signature):
             raise OrtDoctorError(f"{path} {problem}")
-    return decode(data)
+    return plain(_characters(data))
 
 
-def decode(data: bytes) -> str:
+def plain(text: str) -> str:
     """The text with plain line ends, and without colour codes or NUL bytes."""
-    text = _characters(data).replace("\0", "").replace("\ufeff", "")
+    text = text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")
     return re.sub(r"\r+\n?", "\n", _TERMINAL_CODE.sub("", text))
 
 
 def _characters(data: bytes) -> str:
     for mark, encoding in _MARKED_ENCODINGS.items():
-        if data.startswith(mark):
+        # A narrow log can be appended to a file that PowerShell began.
+        if data.startswith(mark) and b"onnxruntime" not in data:
             return data.decode(encoding, "replace")
     if b"\0" in data and (text := _unmarked_utf16(data)):
         return text

@@ -3,9 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
+from ortdoctor.runtime.logs.decoding import plain
+
 _LONGEST_LINE = 4000
+_WIDEST_CONSOLE = 240
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+ \[")
 # Such as "[W:onnxruntime:Default, session_state.cc:1166 VerifyEachNodeIsAssignedToAnEp] ".
 _HEADER = re.compile(r"\[([VIWEF]):\w+:[^,\n]{0,200}, ([^\]\n]{0,300})\] ?")
 # Where an exception's own text starts, after the application's prefix.
@@ -20,7 +25,7 @@ class Line(NamedTuple):
 
 
 def log_lines(text: str) -> Iterator[Line]:
-    for raw in _unwrapped(text):
+    for raw in _out_of_json(_rejoined(text.split("\n"))):
         before, *parts = _HEADER.split(raw)
         if not parts:
             start = _EXCEPTION.search(before)
@@ -30,16 +35,33 @@ def log_lines(text: str) -> Iterator[Line]:
             yield Line(_capped(message), severity, location)
 
 
-def _unwrapped(text: str) -> Iterator[str]:
+def _rejoined(lines: list[str]) -> list[str]:
+    """PowerShell breaks what it redirects at the console's width, as does a copy from a console."""
+    width = max(map(len, lines))
+    if width > _WIDEST_CONSOLE or not any(map(_TIMESTAMP.search, lines)):
+        return lines
+    joined = [[lines[0]]]
+    for before, line in pairwise(lines):
+        did_not_fit = len(before) + len(line.partition(" ")[0]) + 1 >= width
+        if did_not_fit and not _TIMESTAMP.search(line):
+            joined[-1].append(line)
+        else:
+            joined.append([line])
+    return ["".join(parts) for parts in joined]
+
+
+def _out_of_json(lines: list[str]) -> Iterator[str]:
     """Docker and structured loggers write each line as a JSON object."""
-    for found in re.finditer(r"[^\n]+", text):
-        line = found[0]
+    for line in lines:
         try:
-            fields = json.loads(line).values() if line.startswith("{") else [line]
+            fields = json.loads(line).values() if line.startswith("{") else None
         except (ValueError, RecursionError):
-            fields = [line]
-        message = max((field for field in fields if isinstance(field, str)), key=len, default="")
-        yield from re.sub(r"\x1b\[[0-9;]*m", "", message).splitlines()
+            fields = None
+        if fields is None:
+            yield line
+        else:
+            message = max((text for text in fields if isinstance(text, str)), key=len, default="")
+            yield from plain(message).split("\n")
 
 
 def _capped(text: str) -> str:

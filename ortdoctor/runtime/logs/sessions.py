@@ -24,7 +24,7 @@ _STEPS = (
     ("Session successfully initialized", False),
 )
 _PLACED = re.compile(r"(All nodes|Node\(s\)) placed on \[(\w+)\]\. Number of nodes: (\d{1,9})")
-_LISTED_NODE = re.compile(r"(?:^ *|  )([\w.:-]{1,200}) \((.*)\)\s*$")
+_LISTED_NODE = re.compile(r"(?:^ *|  )([\w.:-]{1,200}) \((.*)\)[^()]*$")
 _COPY = re.compile(r"Add (Memcpy(?:From|To)Host) \w+ (.*) for (\w+ExecutionProvider)")
 _COPY_TOTAL = re.compile(
     r"\b(\d{1,9}) Memcpy nodes are added to the graph (.*?) ?for (\w+ExecutionProvider)"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
@@ -42,6 +43,10 @@ FORMS = {
 }
 LOG_FORMS = FORMS | {
     "docker": _each_line(lambda line: json.dumps({"log": f"{line}\n", "stream": "stderr"})),
+    "wrapped": _each_line(lambda line: "\n".join(textwrap.wrap(line, 119, drop_whitespace=False))),
+    "cut into rows": _each_line(lambda line: "\n".join(re.findall(".{1,80}", line))),
+    "suffix": _each_line(lambda line: f"{line} request=7"),
+    "appended": lambda text: "Starting\r\n".encode("utf-16") + text.encode(),
     "callback": _each_line(_without_header),
 }
 PROFILE_FORMS = FORMS | {
