@@ -1,5 +1,6 @@
 """Sorts a graph's nodes, and finds the wiring faults that no runtime accepts."""
 
+import heapq
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
@@ -50,7 +51,7 @@ def _reads(node: NodeProto, defects: list[Defect]) -> list[str]:
 
 def _reorder(graph: GraphProto, nodes: list[NodeProto], before: list[list[int]]) -> list[Defect]:
     try:
-        order = list(TopologicalSorter(dict(enumerate(before))).static_order())
+        order = _closest_order(TopologicalSorter(dict(enumerate(before))))
     except CycleError as error:
         cycle = [nodes[index].name for index in error.args[1][1:]]
         message = f"The graph has a cycle of {counted(len(cycle), 'node')}: {listed_names(cycle)}."
@@ -59,3 +60,15 @@ def _reorder(graph: GraphProto, nodes: list[NodeProto], before: list[list[int]])
     del graph.node[:]
     graph.node.extend(ordered.node)
     return []
+
+
+def _closest_order(sorter: TopologicalSorter[int]) -> list[int]:
+    """As near to the file's as can be, since it decides which of two equal nodes ORT keeps."""
+    sorter.prepare()
+    order, ready = [], sorted(sorter.get_ready())
+    while ready:
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+    return order

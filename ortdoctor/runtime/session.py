@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from ortdoctor.model.file import ModelFile
@@ -21,6 +22,7 @@ Feeds = Mapping[str, Any]
 
 CREATING = "creating the session"
 _FEED_SLOTS = 4
+_READ_WHOLE_BYTES = 8_000_000  # Quicker than picking out the skeleton.
 
 
 @dataclass(frozen=True)
@@ -168,9 +170,11 @@ def optimized_graph(
 def read_saved_graph(path: Path) -> ModelProto:
     """Reads and deletes a graph that ORT saved. Folded weights can make the file large."""
     try:
+        size = path.stat().st_size
         with path.open("rb") as file:
-            return ModelProto.FromString(read_skeleton(file, path.stat().st_size))
-    except (OSError, MalformedError) as error:
+            content = file.read() if size < _READ_WHOLE_BYTES else read_skeleton(file, size)
+        return ModelProto.FromString(content)
+    except (OSError, MalformedError, DecodeError) as error:
         message = "The optimized graph was not written whole; the temporary folder may be full."
         raise WorkerError(Failure("saving the optimized graph", "error", message)) from error
     finally:
