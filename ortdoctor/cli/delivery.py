@@ -33,10 +33,11 @@ class Delivery:
         several: bool,
     ) -> None:
         self._format: str = arguments.format or "text"
-        self._stems = stems_of(inputs) or ["environment"]
+        inputs = inputs or [Path("environment")]
+        self._stems = stems_of(inputs)
         self.several = several
-        self._labels = [_label(path) for path in inputs] or [""]
-        self._policy = _policy(arguments, self._stems)
+        self._labels = [_label(path) for path in inputs]
+        self._policy = _policy(arguments, dict(zip(self._stems, inputs, strict=True)))
         names = self._stems
         if arguments.redact:
             names = [f"redacted-{number}" for number, _ in enumerate(names, 1)]
@@ -79,12 +80,12 @@ class Delivery:
         return entry
 
 
-def _policy(arguments: argparse.Namespace, stems: list[str]) -> Policy:
+def _policy(arguments: argparse.Namespace, inputs: dict[str, Path]) -> Policy:
     return Policy(
         select=_rules(arguments.select),
         ignore=_rules(arguments.ignore),
         fail_on=arguments.fail_on or "error",
-        baselines=load_baselines(Path(arguments.baseline), stems) if arguments.baseline else None,
+        baselines=load_baselines(Path(arguments.baseline), inputs) if arguments.baseline else None,
         redact=arguments.redact,
     )
 

@@ -47,7 +47,7 @@ def plan(
     target: str | None, html: bool, chosen: str | None, stems: Sequence[str], *, several: bool
 ) -> Destination | None:
     """`target` is a file, or a folder if it is one already, ends in a slash, or must hold many."""
-    if target is None and not html:
+    if target in ("-", os.devnull) or (target is None and not html):
         return None
     path = Path(target or ".")
     by_suffix = _KINDS.get(path.suffix.lower())

@@ -66,6 +66,8 @@ def _apply_config(arguments: argparse.Namespace) -> None:
     from ortdoctor.review.config import load_config
 
     config = load_config(arguments.config, Path.cwd())
+    if "static" not in arguments:  # A project's baseline is for `check`, not for a stranger's log.
+        config.baseline = None
     for key in config.__struct_fields__:
         value = getattr(config, key)
         if value is not None and getattr(arguments, key, True) in (None, False, []):

@@ -7,11 +7,12 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.review.baseline import compared
 from ortdoctor.review.gate import FailOn, fails, selected
 from ortdoctor.review.privacy import scrub_text
-from ortdoctor.review.stored import load_reports
+from ortdoctor.review.stored import load_report, load_reports
 from ortdoctor.schema.finding import NotChecked
 from ortdoctor.schema.report import Report
 
 FINDINGS, BAD_INPUT, INCOMPLETE = 1, 2, 3
+_MAKE_FOLDER = "Make a folder of baselines with `--json -o FOLDER`."
 
 
 @dataclass(frozen=True)
@@ -22,32 +23,35 @@ class Baselines:
     by_stem: dict[str, Report]
 
 
-def load_baselines(path: Path, stems: list[str]) -> Baselines:
-    """One report for all models, or a folder or JSON list that has one for each."""
+def load_baselines(path: Path, inputs: dict[str, Path]) -> Baselines:
+    """One report for all `inputs`, which are by stem, or a folder or list with one for each."""
     if path.is_dir():
-        files = {
-            stem: file
-            for stem in stems
-            for suffix in ("html", "json")
-            if (file := path / f"{stem}.ortdoctor.{suffix}").is_file()
-        }
-        by_stem = {stem: report for stem, file in files.items() for report in load_reports(file)}
+        by_stem = _from_folder(path, inputs)
     elif len(reports := load_reports(path)) == 1:
-        by_stem = dict.fromkeys(stems, reports[0])
+        by_stem = dict.fromkeys(inputs, reports[0])
     else:
-        listed = {Path(report.model.name).stem: report for report in reports if report.model}
-        if len(listed) < len(reports):
-            raise OrtDoctorError(
-                f"{path} has several reports for one name. Make a folder of them with "
-                "`--json -o FOLDER`, and give that as the baseline."
-            )
-        by_stem = {stem: listed[stem] for stem in stems if stem in listed}
-    if not by_stem:
-        raise OrtDoctorError(
-            f"{path} has no report for {stems[0]}. Name the baseline's file, or make one with "
-            "`--json -o FOLDER`."
-        )
+        by_stem = {Path(report.model.name).stem: report for report in reports if report.model}
+        if len(by_stem) < len(reports):
+            raise OrtDoctorError(f"{path} has several reports for one name. {_MAKE_FOLDER}")
     return Baselines(path.resolve().name, by_stem)
+
+
+def _from_folder(folder: Path, inputs: dict[str, Path]) -> dict[str, Report]:
+    files = {
+        file.stem.removesuffix(".ortdoctor"): file
+        for suffix in ("html", "json")
+        for file in folder.glob(f"*.ortdoctor.{suffix}")
+    }
+    if not files:
+        raise OrtDoctorError(f"{folder} holds no report. {_MAKE_FOLDER}")
+    by_stem = {}
+    for stem, source in inputs.items():
+        # Beside its namesakes a model was stored with its folders' names, and may now be alone.
+        parts = source.absolute().with_name(source.stem).parts
+        spellings = [stem, *("-".join(parts[start:]) for start in range(1, len(parts) - 1))]
+        if file := next((files[name] for name in spellings if name in files), None):
+            by_stem[stem] = load_report(file)
+    return by_stem
 
 
 @dataclass(frozen=True)

@@ -19,17 +19,15 @@ _EXTENSION = (
 _START = r"(?:(?<![\w./\\~)\]>*-])|(?<=file://))"
 _WORD = r"""[^\s/\\:;,'"`<>|()\[\]]"""
 _FOLDER = r"""[^\s/\\:"`<>|]++(?: [^\s/\\:;="`<>|]++){0,5}+"""
+# Folders may hold spaces. The quantifiers are possessive or bounded, to keep the time linear.
 _WINDOWS = re.compile(
     rf"(?:(?<!\w)[A-Za-z]:(?:\\++|/(?!/))|{_START}\\{{2,}}+(?:\?\\++[A-Za-z]:\\++|(?={_FOLDER}\\)))"
     rf"(?:{_FOLDER}[\\/]++)*+(?:(?<=Users.)[A-Z]\w*(?: [A-Z]\w*)+|{_WORD}*)"
 )
-_POSIX_FILE = re.compile(
-    rf"{_START}/(?:{_FOLDER}/++)+(?=(?:{_WORD}+ ){{0,3}}{_WORD}*?{_EXTENSION})"
-)
+_POSIX_FILE = re.compile(rf"{_START}/(?:{_FOLDER}/++){{1,40}}(?={_WORD}*?{_EXTENSION})")
 _POSIX = re.compile(rf"{_START}/(?:{_WORD}++/++)+{_WORD}*")
 _HOME = re.compile(r"/(?:home|Users|tmp|mnt|media|Volumes|var/folders)/")
 _ANY_EXTENSION = re.compile(_EXTENSION)
-_FILE = re.compile(rf"[^/\\]*{_EXTENSION}\.?$")
 _HOST_FIELD = re.compile(r"(?<=hostname=)[^\s;]+")
 _UNPAIRED_SURROGATE = re.compile("[\ud800-\udfff]")
 # Accounts and hosts with these names tell nothing, and the words are common in messages.
@@ -89,8 +87,8 @@ def _without_paths(text: str, *, in_doubt_remove: bool) -> str:
 
 
 def _file_name(path: re.Match[str]) -> str:
-    name = _FILE.search(re.split(r"[/\\]", path[0])[-1])
-    return name[0] if name else "<path>" + "." * path[0].endswith(".")
+    name = re.split(r"[/\\]", path[0])[-1]
+    return name if _ANY_EXTENSION.search(name) else "<path>" + "." * name.endswith(".")
 
 
 @cache

@@ -130,6 +130,13 @@ def test_a_flag_overrides_the_config_file(run):
     assert run(path, "--fail-on", "error")[0] == 0
 
 
+def test_a_configured_baseline_is_for_check_alone_and_can_be_turned_off(run):
+    Path("ortdoctor.toml").write_text('baseline = "not-yet.json"')
+    assert run(model("net.onnx"), "--static")[0] == 2
+    assert run("render", stored())[0] == 0
+    assert run("net.onnx", "--static", "--baseline=", "-o", "not-yet.json")[0] == 0
+
+
 def test_only_a_new_finding_fails_against_a_baseline(run):
     gate = ["--static", "--fail-on", "warning", "--baseline"]
     run(model("clean.onnx"), "--static", "--html")
@@ -156,6 +163,8 @@ def test_a_folder_gives_a_report_each_and_an_index_despite_a_bad_model(run):
     Path("models/b.onnx").unlink()
     gate = ["models", "--static", "--fail-on", "warning", "--baseline", "out"]
     assert run(*gate)[0] == 0
+    assert run("models/c/model.onnx", *gate[1:])[0] == 0
+    assert run(model("new.onnx", weight_as_input=True), *gate[1:])[0] == 1
     model("models/a/model.onnx", weight_as_input=True)
     assert run(*gate)[0] == 1
 

@@ -21,6 +21,7 @@ from tests.support.reports import facts, finding, full_report, report
         (r"\\?\C:\Users\kim\net.onnx", "net.onnx"),
         (r"in C:\Users\Kim Lee is", "in <path> is"),
         ("in /home/kim.lee.", "in <path>."),
+        ("/home/kim has net.onnx", "<path> has net.onnx"),
         ("in /srv/customer/cache", "in <path>"),
         ("PATH=/opt/a/lib:/home/kim/lib", "PATH=<path>:<path>"),
         ("[/usr/lib/libcudnn.so.9]", "[libcudnn.so.9]"),
