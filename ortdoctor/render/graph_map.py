@@ -51,8 +51,11 @@ class GraphMap:
     """The operators that stay on the CPU for each reason."""
 
 
-def graph_map(placement: Placement) -> GraphMap:
-    """Nodes are binned into columns, so the map is as clear at 100,000 nodes as at 100."""
+def graph_map(placement: Placement, *, cut: bool = False) -> GraphMap:
+    """Nodes are binned into columns, so the map is as clear at 100,000 nodes as at 100.
+
+    A placement that was `cut` to fit an earlier page gets no lanes or totals, as they would lie.
+    """
     islands = [i for i in placement.islands if i.copy_count or i.reason != "shape-arithmetic"]
     by_cause = defaultdict(list)
     for island in islands:
@@ -62,9 +65,10 @@ def graph_map(placement: Placement) -> GraphMap:
     operators: dict[str, Counter[str]] = defaultdict(Counter)
     for node in placement.cpu_nodes:
         operators[node.reason][node.op_type] += 1
+    if cut or placement.node_count <= 0:
+        return GraphMap([], 0, [], [], operators)
     columns = _Columns(placement.node_count, math.ceil(placement.node_count / _MOST_COLUMNS))
-    lanes = _lanes(placement, columns) if columns.step > 0 else []
-    return GraphMap(lanes, columns.step, islands, groups, operators)
+    return GraphMap(_lanes(placement, columns), columns.step, islands, groups, operators)
 
 
 def _lanes(placement: Placement, columns: "_Columns") -> list[Lane]:

@@ -34,7 +34,8 @@ _LIST_LENGTHS = (3000, 600, 120, 20)
 
 def render_page(report: Report) -> str:
     """The fullest page that fits the limit. Charts are drawn from the whole report."""
-    maps = {provider: graph_map(placement) for provider, placement in report.placement.items()}
+    cut = bool(report.left_out.keys() & {"cpu_nodes", "copies", "islands"})
+    maps = {name: graph_map(placement, cut=cut) for name, placement in report.placement.items()}
     for most in _LIST_LENGTHS:
         shown = trimmed(report, most)
         embedded = render_json(shown, indent=-1).replace("<", "\\u003c")

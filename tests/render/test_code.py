@@ -2,18 +2,24 @@
 
 import ast
 import json
+import os
 import re
+import subprocess
 
+import msgspec
 import numpy as np
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
 
 from ortdoctor.render.code import session_code
+from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.measurement import Measurements, Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.providers import PROVIDERS
+from tests.support.commands import json_report
 from tests.support.reports import facts, report
+from tools.oracles.webgpu import software_webgpu
 
 NAMES = ["x", "a\"b'c\\", '"""\nraise SystemExit #', "é模😀\u2028", "{{ 1 / 0 }}"]
 
@@ -93,6 +99,27 @@ def test_bound_state_is_carried_from_call_to_call(execute, name):
 def test_the_fixed_buffers_of_a_cuda_graph_take_new_values(execute):
     run = execute(SessionConfig(provider_options={"enable_cuda_graph": "1"}))["run"]
     assert [run(feeds("x", value))[0][0] for value in (4, 7)] == [4, 7]
+
+
+@pytest.mark.external
+def test_state_stays_on_the_real_webgpu_plugin(tmp_path):
+    python, variables = software_webgpu()
+    found = counter(tmp_path, "x")
+    found.environment = msgspec.convert(
+        json_report("env", "--python", python, cwd=tmp_path, env=variables)["environment"],
+        Environment,
+    )
+    config = SessionConfig("webgpu", io_binding=True, state={"xnext": "state"})
+    program = session_code(found, config).python
+    program += (
+        "\nprint([int(run(warm_ups[0])[0][0]) for _ in range(3)], state['state'].device_name())"
+    )
+    environment = os.environ | variables
+    done = subprocess.run(
+        [python, "-c", program], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert done.stdout.startswith(b"[2, 3, 4]"), done.stderr
+    assert b"cpu" not in done.stdout
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

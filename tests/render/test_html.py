@@ -31,6 +31,7 @@ def test_a_huge_report_stays_small_says_so_and_still_serves_as_a_baseline(tmp_pa
 
     stored = load_report(path)
     assert len(stored.findings[0].nodes) + stored.left_out["nodes"] == len(names)
+    assert 'class="map"' not in render_page(stored)
     assert compared(whole, stored, "page").baseline.changes == []
     whole.findings[0].extent += 1
     assert compared(whole, stored, "page").findings[0].since_baseline == "worse"
