@@ -38,6 +38,7 @@ def missing_kernel(model: Model, evidence: Evidence) -> Iterator[Observation]:
         quote=failure.message if failure else "",
         nodes=names,
         remedy=None if gpu_only else _remedy(nodes, model, evidence),
+        last_resort=bool(nodes) and all(node.op_type.startswith("Memcpy") for node in nodes),
     )
 
 

@@ -35,6 +35,7 @@ FORMS = {
     "powershell of a console": lambda text: "\0".join(text).encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "utf-16 big-endian": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "windows console": _windows_console,
     "prefix": _each_line(lambda line: f"ocr-1  | 12:00:01 [INF] worker (7): {line}"),
