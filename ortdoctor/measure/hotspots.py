@@ -72,7 +72,7 @@ def _per_run(runs: list[list[Kernel]], origins: Origins) -> list[_Executed]:
             seen[kernel.name, kernel.op_type].append(kernel)
     return [
         _Executed(
-            origins.source_name(key[0]),
+            origins.source_name(*key),
             kernels[-1],
             median(times[key]) / 1000,
             max(1, round(len(kernels) / len(runs))),

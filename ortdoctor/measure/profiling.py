@@ -1,5 +1,6 @@
 """Profiles a session of its own, since profiling adds several microseconds to each node."""
 
+import time
 from statistics import median
 
 import numpy as np
@@ -15,6 +16,7 @@ from ortdoctor.schema.measurement import Profile, SessionConfig
 
 _MAX_RUNS = 20
 _MAX_EVENTS = 40_000
+_EVENTS_PER_S = 200_000
 _MAX_TRACE_BYTES = 60_000_000
 _PROFILE_S = 1.0
 _NEGLIGIBLE_S = 0.25
@@ -40,25 +42,38 @@ def profile_cpu(bench: Bench) -> None:
 def record_profile(bench: Bench, session: Session) -> tuple[Profile, Trace]:
     """Run a profiling session a few times, and add its profile to the evidence."""
     provider, graph = session.config.provider, bench.workload.model.graph
-    run = bench.first_run_on(provider)
-    first_ms = session.run(bench.feeds).ms
-    # A Loop's events cannot be counted beforehand, but each adds some microseconds.
-    has_loop = {"Loop", "Scan"} & bench.workload.model.facts.op_counts.keys()
-    events = first_ms * 200 if has_loop else bench.workload.model.facts.node_count
-    more = min(_MAX_RUNS, int(_MAX_EVENTS / max(1, events)))
-    if more and (run.median_ms or 0) / 1000 < bench.budget.left / 10:
-        session.time(bench.feeds, seconds=min(_PROFILE_S, bench.budget.left / 10), at_most=more)
+    finished = _run_profiled(bench, session)
     path = session.end_profiling()
     with path.open("rb") as file:
         trace = parse_trace(file.read(_MAX_TRACE_BYTES).decode(errors="replace"))
     path.unlink()
+    trace.truncated |= not finished
     profile = summarize(trace, graph, bench.evidence.executed if provider == "cpu" else None)
     profile.provider = provider
     bench.evidence.measurements.profiles.append(profile)
     if profile.truncated:
-        reason = "The profile has too many events, so only the start of a run is counted."
+        reason = "It has too many events, or the disk is full, so only its start is counted."
         bench.skip("The whole profile", reason, provider)
     return profile, trace
+
+
+def _run_profiled(bench: Bench, session: Session) -> bool:
+    """False if the one run was cut short."""
+    facts, run = bench.workload.model.facts, bench.first_run_on(session.config.provider)
+    events: float = facts.node_count
+    if {"Loop", "Scan"} & facts.op_counts.keys():
+        # A long Loop would reach ORT's cap of a million events, which take 2 GB and a minute.
+        began = time.monotonic()
+        limit_s = _PROFILE_S + min(2 * (run.first_run_ms or 0) / 1000, bench.budget.left / 4)
+        if not session.run_at_most(bench.feeds, limit_s):
+            return False
+        events = (time.monotonic() - began) * _EVENTS_PER_S
+    else:
+        session.run(bench.feeds)
+    more, seconds = min(_MAX_RUNS, int(_MAX_EVENTS / max(1, events))), bench.budget.left / 10
+    if more and (run.median_ms or 0) / 1000 < seconds:
+        session.time(bench.feeds, seconds=min(_PROFILE_S, seconds), at_most=more)
+    return True
 
 
 def _peak_gflops(bench: Bench) -> float:

@@ -54,9 +54,13 @@ def describe(file: ModelFile) -> Model:
 
 
 def _tensor_info(info: ValueInfoProto) -> TensorInfo:
-    value = typed_value(info.type)
-    shape = None if value.shape is None else list(value.shape)
-    return TensorInfo(info.name, value.dtype or "unknown", shape)
+    """The shape of a sequence or an optional is that of the tensors inside."""
+    inner = info.type
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, kind).elem_type
+    shape = typed_value(inner).shape
+    dtype = typed_value(info.type).dtype or "unknown"
+    return TensorInfo(info.name, dtype, None if shape is None else list(shape))
 
 
 def _shortened(text: str) -> str:

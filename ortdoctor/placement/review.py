@@ -18,7 +18,7 @@ from ortdoctor.placement.predict import as_placement
 from ortdoctor.placement.restore import Original
 from ortdoctor.placement.tables import GPU_PROVIDERS, Table, table_for
 from ortdoctor.runtime.client import Worker, WorkerError
-from ortdoctor.runtime.session import skeleton_of
+from ortdoctor.runtime.session import NOT_SAVED, skeleton_of
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import NotChecked
 from ortdoctor.schema.model import Model
@@ -39,8 +39,12 @@ def review_placement(evidence: Evidence, file: ModelFile, worker: Worker | None)
             optimized = OptimizedModel(worker, skeleton_of(file), Original(model.graph))
             evidence.optimized = optimized.typed.graph
         except WorkerError as error:
-            evidence.load_failure = error.failure
-    if optimized is None:
+            if error.failure is NOT_SAVED:
+                reason = f"The optimized graph could not be saved. {NOT_SAVED.message}"
+                evidence.not_checked.append(NotChecked("Exact placement", reason))
+            else:
+                evidence.load_failure = error.failure
+    if optimized is None and (not worker or model.defects or evidence.load_failure):
         cpu = table_for("cpu", version)
         evidence.missing_kernels = missing_kernels(TypedGraph(model.graph), cpu)
 

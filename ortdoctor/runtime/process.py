@@ -3,6 +3,7 @@
 import os
 import pickle
 import queue
+import re
 import signal
 import subprocess
 import threading
@@ -96,7 +97,8 @@ class WorkerProcess:
             raise WorkerError(Failure(stage, "crash", self._last_words()))
         succeeded, result = reply
         if not succeeded:
-            raise WorkerError(Failure(stage, "error", result))
+            no_memory = re.search("Failed to allocate|bad[_ ]alloc|MemoryError", result)
+            raise WorkerError(Failure(stage, "memory" if no_memory else "error", result))
         return result
 
     def _broken_limit(self, stage: str, timeout_s: float, end: float) -> Failure | None:

@@ -22,6 +22,7 @@ Feeds = Mapping[str, Any]
 
 CREATING = "creating the session"
 _FEED_SLOTS = 4
+NOT_SAVED = Failure("saving the optimized graph", "error", "The temporary folder may be full.")
 _READ_WHOLE_BYTES = 8_000_000  # Quicker than picking out the skeleton.
 
 
@@ -116,6 +117,11 @@ class Session:
         limits = {"seconds": seconds, "at_least": at_least, "at_most": at_most}
         return list(self._call("repeat", stage, seconds, slots=slots, **limits))
 
+    def run_at_most(self, feeds: Feeds, seconds: float) -> bool:
+        """Run once, and return False if the run had to be stopped."""
+        stage = "profiling"
+        return bool(self._call("run_at_most", stage, feeds=pack(dict(feeds)), seconds=seconds))
+
     def settle(self) -> None:
         """Wait until no session's threads spin any more."""
         self.worker.call("sessions.settle", stage="timing")
@@ -163,7 +169,14 @@ def optimized_graph(
         entries={"session.disable_prepacking": "1"},
     )
     path = worker.scratch_path(".onnx")
-    Session(worker, source, config, timeout_s=timeout_s, save_to=path).close()
+    try:
+        Session(worker, source, config, timeout_s=timeout_s, save_to=path).close()
+    except WorkerError as error:
+        if error.failure.kind != "error" or not path.exists():
+            raise
+        # ORT words a failed write like a faulty model. Without the write, only that one fails.
+        Session(worker, source, config, timeout_s=timeout_s).close()
+        raise WorkerError(NOT_SAVED) from error
     return read_saved_graph(path)
 
 
@@ -175,7 +188,6 @@ def read_saved_graph(path: Path) -> ModelProto:
             content = file.read() if size < _READ_WHOLE_BYTES else read_skeleton(file, size)
         return ModelProto.FromString(content)
     except (OSError, MalformedError, DecodeError) as error:
-        message = "The optimized graph was not written whole; the temporary folder may be full."
-        raise WorkerError(Failure("saving the optimized graph", "error", message)) from error
+        raise WorkerError(NOT_SAVED) from error
     finally:
         path.unlink(missing_ok=True)

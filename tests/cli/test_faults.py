@@ -31,7 +31,7 @@ def loop(trips):
 
 
 def filled(elements):
-    graph = "g (float[1] x) => (float y) {a = ConstantOfShape(n) b = Add(a, x) y = ReduceSum<keepdims = 0>(b)}"
+    graph = "g (float[1] x) => (float[1] y) {a = ConstantOfShape(n) b = Add(a, x) y = ReduceSum(b)}"
     return parse(graph, n=np.array([elements]))
 
 
@@ -123,7 +123,7 @@ def test_a_cyclic_graph_is_an_error_with_a_report(tmp_path, scratch):
     assert "cycle" in report["verdict"]
 
 
-def test_a_profile_that_hits_the_event_cap_is_said_to_be_partial(tmp_path, scratch):
+def test_a_profile_beyond_the_event_cap_is_cut_short_and_says_so(tmp_path, scratch):
     report = json_report(save(loop(300_000), tmp_path), "--budget", "10", cwd=tmp_path, env=scratch)
     assert report["measurements"]["profiles"][0]["truncated"]
     assert "The whole profile" in {gap["subject"] for gap in report["not_checked"]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import itertools
 import sys
+import threading
 import time
 from typing import Any, NamedTuple
 
@@ -85,6 +86,21 @@ def repeat(key: int, slots: list[int], at_least: int, at_most: int, seconds: flo
         if ended >= end and len(samples) >= at_least:
             break
     return samples
+
+
+def run_at_most(key: int, feeds: dict[str, Any], seconds: float) -> bool:
+    options = ort.RunOptions()
+    timer = threading.Timer(seconds, setattr, (options, "terminate", True))
+    timer.start()
+    try:
+        _sessions[key].session.run(None, unpack(feeds), options)
+    except Exception:
+        if not options.terminate:
+            raise
+        return False
+    finally:
+        timer.cancel()
+    return True
 
 
 def settle() -> None:
