@@ -12,7 +12,7 @@ class LogMessage(Record):
     text: Foreign
     """The first line of its kind that gave these values."""
     count: int = 1
-    values: dict[str, str] = {}
+    values: dict[str, Foreign] = {}
     """What the line says that is ORT's own: a provider, a version, a library or an operator."""
     names: list[Name] = []
     """The nodes or tensors that the lines name."""
