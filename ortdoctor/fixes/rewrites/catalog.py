@@ -89,7 +89,7 @@ REWRITES = (
         "attention",
         "Fuse attention",
         attention.fuse,
-        operators=frozenset({"Softmax", "Where", "Transpose"}),
+        operators=frozenset({"Softmax", "Where"}),
     ),
     Transform(
         "layer-norm",
@@ -145,15 +145,8 @@ REWRITES = (
     ),
     Transform(
         "winograd",
-        "Use Winograd's method for long kernels",
-        winograd.long_kernels,
-        operators=_CONVS,
-        caution=_FOR_THE_CPU,
-    ),
-    Transform(
-        "winograd-3",
-        "Use Winograd's method for kernels of three taps",
-        winograd.short_kernels,
+        "Use Winograd's method for wide convolutions",
+        winograd.rewrite,
         operators=_CONVS,
         caution=_FOR_THE_CPU,
     ),

@@ -66,7 +66,11 @@ def _output_axis(layer: ir.Node, weights: ir.TensorProtocol) -> int | None:
 def _is_folded_by_ort(layer: ir.Node, chain: Affine) -> bool:
     if layer.op_type == "MatMul":
         return len(chain.nodes) == 1 and bool((chain.scale == 1).all())
-    return layer.op_type == "Conv" and [n.op_type for n in chain.nodes] == ["BatchNormalization"]
+    return layer.op_type == "Conv" and _is_one_batch_norm(chain)
+
+
+def _is_one_batch_norm(chain: Affine) -> bool:
+    return [node.op_type for node in chain.nodes] == ["BatchNormalization"]
 
 
 def _fold_into_convs_after(first: ir.Node, editor: Editor) -> None:
@@ -82,7 +86,7 @@ def _fold_into_convs_after(first: ir.Node, editor: Editor) -> None:
         for conv in convs:
             new = editor.replacing(conv.outputs[0])
             new.commit(new.like(conv, source, *_absorb(conv, chain.scale, chain.shift)))
-    elif convs and (len(chain.nodes) > 1 or first.op_type != "BatchNormalization"):
+    elif convs and layout.rank == 4 and not _is_one_batch_norm(chain):
         _to_batch_norm(chain, layout, editor)
 
 

@@ -30,16 +30,7 @@ _SHORTEST_ROW = 24
 
 
 @for_each("Conv")
-def long_kernels(conv: ir.Node, editor: Editor) -> None:
-    _rewrite(conv, editor, range(4, 64))
-
-
-@for_each("Conv")
-def short_kernels(conv: ir.Node, editor: Editor) -> None:
-    _rewrite(conv, editor, range(3, 4))
-
-
-def _rewrite(conv: ir.Node, editor: Editor, tap_counts: range) -> None:
+def rewrite(conv: ir.Node, editor: Editor) -> None:
     tensor, bias, x = private_weights(conv), bias_of(conv), operand(conv, 0)
     if tensor is None or bias is None or len(tensor.shape) not in (3, 4) or not _is_dense(conv):
         return
@@ -50,14 +41,19 @@ def _rewrite(conv: ir.Node, editor: Editor, tap_counts: range) -> None:
     is_line = is_column or len(kernel) == 1
     if is_line:
         kernel, pads = [1, kernel[0]], [0, pads[0], 0, pads[len(pads) // 2]]
-    work = inputs * outputs * kernel[0] * kernel[1] / (inputs + outputs)
-    row = size(x, 2 if is_line else 3) or _SHORTEST_ROW
-    if kernel[1] not in tap_counts or work < _LEAST_WORK or row < _SHORTEST_ROW:
+    if not _is_worthwhile(inputs, outputs, kernel, row=size(x, 2 if is_line else 3)):
         return
     new = editor.replacing(conv.outputs[0])
     x = new.op("Reshape", x, [0, 0, 1, -1]) if is_line else x
     y = _convolve(x, tensor.numpy().reshape(outputs, inputs, *kernel), bias, pads, new)
     new.commit(new.op("Reshape", y, [0, 0, -1] + [1] * is_column) if is_line else y)
+
+
+def _is_worthwhile(inputs: int, outputs: int, kernel: list[int], row: int | None) -> bool:
+    height, taps = kernel
+    work = inputs * outputs * height * taps / (inputs + outputs)
+    is_large = taps >= 3 and height * taps >= 5
+    return is_large and work >= _LEAST_WORK and (row is None or row >= _SHORTEST_ROW)
 
 
 def _is_dense(conv: ir.Node) -> bool:

@@ -45,7 +45,7 @@ def test_a_long_kernel_works_at_every_length(taps, left, right, length, is_colum
 )
 def test_a_3x3_kernel_works_at_every_size(padding, width, opset):
     model = conv((3, 3), ("rows", "columns"), f"pads = {padding}", width=96, opset=opset)
-    assert_rewritten("winograd-3", model, feeds={"x": noise(2, 96, 4, width)})
+    assert_rewritten("winograd", model, feeds={"x": noise(2, 96, 4, width)})
 
 
 @pytest.mark.parametrize(
