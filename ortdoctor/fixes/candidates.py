@@ -1,5 +1,6 @@
 """Builds the model that results from a choice of rewrites."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ class BrokenTransform(Exception):
         self.transform = transform
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     source: InMemory
     changes: dict[Transform, int]
@@ -26,22 +27,25 @@ class Candidate:
 
 class Builder:
     def __init__(self, runner: Runner, base: InMemory, target: Target) -> None:
-        self._scratch, self._base, self._target = runner.worker.scratch, base, target
+        self.base, self.last_build_s = base, 0.0
+        self._scratch, self._target = runner.worker.scratch, target
         self._model = to_editable(base)
         deepen_shapes(self._model, runner.budget.left * _INFERENCE_SHARE)
-        self._last = Candidate(base, {})
+        self._built: dict[tuple[Transform, ...], Candidate] = {(): Candidate(base, {})}
 
     def build(self, transforms: Sequence[Transform]) -> Candidate:
         """Applies them in the order given, to a fresh copy. Raises BrokenTransform."""
-        if list(transforms) == list(self._last.changes):
-            return self._last
-        model, changes = self._model.clone(), {}
+        if known := self._built.get(tuple(transforms)):
+            return known
+        began, model, changes = time.monotonic(), self._model.clone(), {}
         for transform in transforms:
             try:
                 if count := transform.apply(model, self._target):
                     changes[transform] = count
             except Exception as error:  # One rewrite's fault must not cost the user the others.
                 raise BrokenTransform(transform) from error
-        source = to_source(model, self._base, self._scratch) if changes else self._base
-        self._last = Candidate(source, changes)
-        return self._last
+        if tuple(changes) not in self._built:
+            source = to_source(model, self.base, self._scratch)
+            self._built[tuple(changes)] = Candidate(source, changes)
+        self.last_build_s = time.monotonic() - began
+        return self._built[tuple(changes)]

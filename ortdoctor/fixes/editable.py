@@ -1,7 +1,6 @@
 """From a skeleton to a model that transforms can edit, and back."""
 
 import logging
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,13 +9,14 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, NameFixPass, ShapeInferencePass
 
 from ortdoctor.fixes.deadline import OutOfTime, time_limit
-from ortdoctor.fixes.weights import attach_weights, bytes_in_memory, move_weights
+from ortdoctor.fixes.weights import attach_weights, bytes_in_memory, write_new_weights
 from ortdoctor.model.dimensions import free_dimensions, with_labelled_dimensions
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.walk import all_graphs, all_nodes
 from ortdoctor.runtime.session import InMemory
 
-MAX_BYTES_IN_MEMORY = 500_000_000
+MAX_BYTES_IN_MEMORY = 20_000_000
+"""More new weights than this go to a file, and not through the pipe for every session."""
 
 for _library in ("onnx_ir", "onnx_shape_inference", "onnxscript"):
     logging.getLogger(_library).addHandler(logging.NullHandler())  # Keeps them off the terminal.
@@ -63,8 +63,7 @@ def to_source(model: ir.Model, origin: InMemory, scratch: Path) -> InMemory:
     NameFixPass()(model)
     folder = origin.data_folder
     if bytes_in_memory(model) > MAX_BYTES_IN_MEMORY:
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        move_weights(model, folder / "weights")
+        folder = write_new_weights(model, scratch.resolve() / "weights", folder)
     proto = ir.serde.serialize_model(model)
     restore_declarations(proto, origin.proto)
     proto.graph.sparse_initializer.extend(

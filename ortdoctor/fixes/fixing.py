@@ -3,17 +3,18 @@
 from dataclasses import replace
 from functools import partial
 
+from ortdoctor.fixes.admission import objection_to
 from ortdoctor.fixes.fallbacks import added_ort_operators, placements, setbacks
 from ortdoctor.fixes.float32 import rounding_before
 from ortdoctor.fixes.freeze import FrozenShapes, fits
 from ortdoctor.fixes.named import NamedFixes
-from ortdoctor.fixes.outcome import record_race, summary_of
+from ortdoctor.fixes.outcome import cautions, proof_warnings, record_race, summary_of
 from ortdoctor.fixes.proof.cases import Cases, choose_cases, settle_scenarios
 from ortdoctor.fixes.proof.prover import ROUNDING, Prover, chained
 from ortdoctor.fixes.refusal import Refusal
 from ortdoctor.fixes.request import Request
 from ortdoctor.fixes.rewrites.catalog import REWRITES
-from ortdoctor.fixes.rewriting import Rewriting, cautions, objection_to, proof_warnings, target_of
+from ortdoctor.fixes.rewriting import prepare_search, target_of
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.fixes.save_optimized import portability_warnings, save_optimized
 from ortdoctor.measure.baseline import measure_baseline
@@ -25,7 +26,7 @@ from ortdoctor.runtime.session import InMemory, skeleton_of
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
 from ortdoctor.schema.measurement import Run
 
-_MEASURING_SHARE = 0.2
+_MEASURING_SHARE = 0.15
 _SEARCH_SHARE = 0.75
 """Of what is left, when the result must still be set against the original."""
 _LAST_RACE_S = 10
@@ -56,17 +57,19 @@ class Fixing:
     def _fixed(self) -> InMemory | None:
         base = self._with_named_fixes()
         cases = self._cases(base)
-        first, proof = self._prover(cases), None
-        if base is not self._original:
+        first = prover = self._prover(cases)
+        proof = later = None
+        if self.outcome.steps:
             proof = self._passed(first, base)
-            self._record(proof)
-        if base is self._original or not (self._transforms or self._request.save_optimized):
-            prover = first
-        else:
-            prover = Prover(
-                self._runner, base, cases.feeds, self._runner.outputs(base, cases.feeds)
-            )
-        result, later = self._rewritten(base, cases, prover)
+            for step in self.outcome.steps:
+                step.proof = proof
+        result = base
+        if self._transforms or self._request.save_optimized:
+            if proof:
+                prover = Prover(
+                    self._runner, base, cases.feeds, self._runner.outputs(base, cases.feeds)
+                )
+            result, later = self._rewritten(prover, cases)
         if level := self._request.save_optimized:
             self._runner.progress.step("Saving the optimized graph")
             step = FixStep("save-optimized", f"Save ORT's graph at level {level}", "kept")
@@ -74,7 +77,7 @@ class Fixing:
             result = save_optimized(self._runner.worker, result, level)
             later = step.proof = self._passed(prover, result)
             self.outcome.warnings += portability_warnings(level)
-        if result is self._original:
+        if not (proof or later):
             return None
         self.outcome.proof = self._overall(first, result, proof, later)
         self._compare(result, cases, raced=not (proof or level))
@@ -86,23 +89,23 @@ class Fixing:
         )
         named.apply(self._frozen)
         if named.steps or not self._loads:
-            target = target_of(self._runner, self._bench.workload, self._bench.evidence.providers)
-            named.make_loadable(self._transforms, target)
+            named.make_loadable(self._transforms, target_of(self._bench))
         return named.source
 
     def _cases(self, base: InMemory) -> Cases:
         """Also times and profiles the original, once inputs are found that it runs."""
         bench, runnable = self._bench, self._original if self._loads else base
-        self.outcome.warnings += settle_scenarios(self._runner, runnable, bench.workload)
-        suits = partial(fits, shapes=self._frozen)
-        if not all(suits(bench.workload.feeds(case)) for case in bench.workload.cases):
-            raise Refusal("The proof needs inputs of the frozen shapes that the model runs.")
         measuring = replace(bench, budget=bench.budget.share(_MEASURING_SHARE))
         if not self._loads:
             bench.evidence.runs.append(Run("cpu", "failed", failure=bench.evidence.load_failure))
         elif measure_baseline(measuring) and self._transforms:
             profile_cpu(measuring)
-        bench.evidence.measurements.scenarios = bench.workload.scenarios
+        if any(run.status != "ok" for run in bench.evidence.runs):
+            self.outcome.warnings += settle_scenarios(self._runner, runnable, bench.workload)
+            bench.evidence.measurements.scenarios = bench.workload.scenarios
+        suits = partial(fits, shapes=self._frozen)
+        if not all(suits(bench.workload.feeds(case)) for case in bench.workload.cases):
+            raise Refusal("The proof needs inputs of the frozen shapes that the model runs.")
         self._runner.progress.step("Running the proof's cases")
         return choose_cases(self._runner, runnable, bench.workload, suits)
 
@@ -120,27 +123,21 @@ class Fixing:
             raise Refusal(objection)
         return proof
 
-    def _record(self, proof: Proof) -> None:
-        for step in self.outcome.steps:
-            step.proof = proof
-
-    def _rewritten(
-        self, base: InMemory, cases: Cases, prover: Prover
-    ) -> tuple[InMemory, Proof | None]:
+    def _rewritten(self, prover: Prover, cases: Cases) -> tuple[InMemory, Proof | None]:
         if not self._transforms:
-            return base, None
-        bench, runner = self._bench, self._runner
-        if base is not self._original or self._request.save_optimized:
+            return prover.original, None
+        runner, request = self._runner, self._request
+        if self.outcome.steps or request.save_optimized:
             runner = replace(runner, budget=runner.budget.share(_SEARCH_SHARE))
-        unproven = self._request.allow_unproven
-        rewriting = Rewriting(runner, base, bench.workload, bench.evidence, cases, prover, unproven)
-        search = rewriting.search()
+        search = prepare_search(
+            self._bench, runner, prover, cases, allow_unproven=request.allow_unproven
+        )
         search.run(self._transforms)
         self.outcome.steps += search.steps
         if not (winner := search.winner):
-            return base, None
+            return prover.original, None
         self.outcome.speedup = winner.speedup
-        self.outcome.warnings += cautions(winner.candidate)
+        self.outcome.warnings += cautions(winner.candidate.changes)
         return winner.candidate.source, winner.proof
 
     def _overall(

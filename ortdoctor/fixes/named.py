@@ -78,7 +78,6 @@ class NamedFixes:
             subject = "The result" if self.steps else "The model"
             raise Refusal(f"{subject} does not load, and no fix mends that.", failure.message)
         if not self.steps:  # Reading it was enough: that names and sorts the nodes.
-            self.source = InMemory(self.source.proto, self.source.data_folder)
             self.steps.append(FixStep("tidy-graph", "Give each node a name of its own", "kept"))
 
     def _load_failure(self) -> Failure | None:

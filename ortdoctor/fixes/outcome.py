@@ -1,15 +1,18 @@
-"""The figures by which a fixed model is set beside its original."""
+"""The figures and warnings with which a fixed model is set beside its original."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from statistics import median
 
 from ortdoctor.fixes.saving import stored_bytes
+from ortdoctor.fixes.transform import Transform
 from ortdoctor.fixes.versions import opset_of
 from ortdoctor.model.walk import all_nodes
 from ortdoctor.runtime.session import InMemory
-from ortdoctor.schema.fix import FixOutcome, ModelSummary
+from ortdoctor.schema.fix import FixOutcome, ModelSummary, Proof
 from ortdoctor.schema.measurement import Speedup
 from ortdoctor.schema.placement import Placement
+from ortdoctor.schema.words import listed
 
 
 def summary_of(source: InMemory, placements: Mapping[str, Placement]) -> ModelSummary:
@@ -27,3 +30,20 @@ def record_race(outcome: FixOutcome, speedup: Speedup) -> None:
     outcome.speedup = speedup
     outcome.before.median_ms = median(speedup.baseline_ms)
     outcome.after.median_ms = median(speedup.candidate_ms)
+
+
+def proof_warnings(proof: Proof | None) -> list[str]:
+    if proof and (proof.regional or proof.verdict == "inconclusive"):
+        return [f"The outputs themselves are not proven equal. {proof.method}"]
+    return []
+
+
+def cautions(transforms: Iterable[Transform]) -> list[str]:
+    names = defaultdict(list)
+    for transform in transforms:
+        names[transform.caution].append(f"`{transform.id}`")
+    return [
+        f"{'Each of ' * (len(ids) > 1)}{listed(ids, len(ids))} {caution}."
+        for caution, ids in names.items()
+        if caution
+    ]

@@ -64,12 +64,27 @@ def save_model(source: InMemory, output: Path, *, external: bool = False) -> Non
             output.unlink(missing_ok=True)  # An older graph must never meet the new weights.
 
 
-def append_aligned(file: BinaryIO, data: bytes) -> int:
+def _append_aligned(file: BinaryIO, data: bytes) -> int:
     """Write at a page boundary, where ORT can map the tensor, and return the offset."""
     file.write(bytes(-file.tell() % _PAGE_BYTES))
     offset = file.tell()
     file.write(data)
     return offset
+
+
+def shared_folder(first: Path, second: Path) -> Path | None:
+    """None for different drives, and for names that cannot stand in a model as UTF-8."""
+    try:
+        return Path(os.path.commonpath([str(path).encode() for path in (first, second)]).decode())
+    except ValueError:
+        return None
+
+
+def relocate(tensor: TensorProto, folder: Path, root: Path) -> None:
+    """Make a location that is relative to `folder` relative to one of its parents."""
+    for entry in tensor.external_data:
+        if entry.key == "location":
+            entry.value = (folder / entry.value).relative_to(root).as_posix()
 
 
 def _external(proto: ModelProto) -> list[TensorProto]:
@@ -101,7 +116,7 @@ def _move_out(tensor: TensorProto, folder: Path, file: BinaryIO, location: str) 
     if len(data) < SMALL_TENSOR_BYTES:
         embed(tensor, folder)
         return
-    entries = {"location": location, "offset": append_aligned(file, data), "length": len(data)}
+    entries = {"location": location, "offset": _append_aligned(file, data), "length": len(data)}
     tensor.ClearField("raw_data")
     tensor.ClearField("external_data")
     tensor.data_location = tensor.EXTERNAL

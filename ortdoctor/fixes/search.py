@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ortdoctor.fixes.admission import Admission, Verdict
 from ortdoctor.fixes.candidates import BrokenTransform, Builder, Candidate
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.fixes.transform import Transform
-from ortdoctor.measure.race import race
+from ortdoctor.measure.race import RUNS_PER_RACE, race
+from ortdoctor.measure.statistics import SESSION_NOISE, is_settled
 from ortdoctor.progress import Budget
 from ortdoctor.runtime.client import WorkerError
 from ortdoctor.runtime.session import Feeds, InMemory
@@ -19,15 +21,7 @@ from ortdoctor.schema.fix import FixStep, Proof
 from ortdoctor.schema.measurement import Speedup
 
 _NEGLIGIBLE_SHARE = 0.005
-_NO_GAIN = "No gain beyond the noise."
-
-
-@dataclass(frozen=True)
-class Examined:
-    proof: Proof | None
-    objection: str = ""
-    """Why the candidate cannot be used; empty if it can."""
-    quote: str = ""
+_SHORTEST_TURN_S = 0.06
 
 
 @dataclass(frozen=True)
@@ -40,9 +34,8 @@ class Winner:
 @dataclass
 class Search:
     runner: Runner
-    base: InMemory
     builder: Builder
-    examine: Callable[[Candidate], Examined]
+    admission: Admission
     scenarios: Sequence[Feeds]
     shares: Mapping[str, float]
     """Of the run time, by operator. Empty if there is no profile."""
@@ -51,20 +44,24 @@ class Search:
     cut_short: bool = False
     """More time might have found a better choice."""
     _tried: dict[Transform, FixStep] = field(default_factory=dict)
+    _shortest_race_s: float = 0.0
 
     def run(self, transforms: Sequence[Transform]) -> None:
-        chosen = self._worthwhile(transforms)
-        began = time.monotonic()
-        candidate, proof = self._admitted(chosen)
-        if not candidate.changes:
-            return
-        self._confirm(candidate, proof, self.runner.budget.share(2 / (len(chosen) + 2)))
-        reserve_s = time.monotonic() - began
-        trimmed = self._trimmed(candidate, reserve_s)
+        self.runner.progress.step("Looking for rewrites")
+        found = self._build([t for t in transforms if self._promise(t) >= _NEGLIGIBLE_SHARE])
+        for transform, count in found.changes.items():
+            reason = "It shows no gain beyond the noise."
+            self._tried[transform] = FixStep(
+                transform.id, transform.title, "dropped", reason, count
+            )
+        candidate = self._admitted(found)
+        budget = self.runner.budget
+        settled = self._confirm(candidate, budget.share(2 / (len(candidate.changes) + 2)))
+        trimmed = self._trimmed(candidate)
         if trimmed.changes != candidate.changes:
-            candidate, proof = self._admitted(list(trimmed.changes))
-            if candidate.changes:
-                self._confirm(candidate, proof, self.runner.budget)
+            self._confirm(self._admitted(trimmed), budget)
+        elif not settled and budget.left > 2 * self._shortest_race_s:
+            self._confirm(candidate, budget)
 
     @property
     def steps(self) -> list[FixStep]:
@@ -76,18 +73,8 @@ class Search:
                 step.reason = _why_kept(transform, step.speedup)
         return list(self._tried.values())
 
-    def _worthwhile(self, transforms: Sequence[Transform]) -> list[Transform]:
-        self.runner.progress.step("Looking for rewrites")
-        found = self._build(transforms).changes
-        for transform, count in found.items():
-            step = FixStep(transform.id, transform.title, "dropped", _NO_GAIN, count)
-            if not transform.cures and self._promise(transform) < _NEGLIGIBLE_SHARE:
-                step.status, step.reason = "not-tried", "Its operators take next to no time."
-            self._tried[transform] = step
-        return [transform for transform in found if self._tried[transform].status == "dropped"]
-
     def _promise(self, transform: Transform) -> float:
-        if not (self.shares and transform.operators):
+        if transform.cures or not (self.shares and transform.operators):
             return 1.0
         return sum(self.shares.get(op_type, 0.0) for op_type in transform.operators)
 
@@ -100,110 +87,128 @@ class Search:
             self._tried[broken] = FixStep(broken.id, broken.title, "dropped", reason)
             return self._build([transform for transform in transforms if transform != broken])
 
-    def _admitted(self, transforms: list[Transform]) -> tuple[Candidate, Proof | None]:
+    def _admitted(self, candidate: Candidate) -> Candidate:
+        """Placement comes first, as it costs far less than a proof."""
+        placed = self._passing(candidate, self.admission.placement)
+        return self._passing(placed, self.admission.verdict)
+
+    def _passing(self, whole: Candidate, check: Callable[[Candidate], Verdict]) -> Candidate:
         """The transforms that pass together. A group that fails is halved to find the culprit."""
-        accepted, proof = Candidate(self.base, {}), None
-        groups = [transforms] if transforms else []
+        accepted, groups = self._build([]), [list(whole.changes)]
         while groups:
             group = groups.pop(0)
-            if group is not transforms and not self.runner.budget.left:
-                self.cut_short = True
-                for step in map(self._tried.__getitem__, group):
-                    step.status, step.reason = "not-tried", "It did not fit in the time."
+            if len(group) < len(whole.changes) and not self.runner.budget.left:
+                self._leave_untried(group)
                 continue
-            self.runner.progress.step(f"Proving {', '.join(t.id for t in group)}")
             candidate = self._build([*accepted.changes, *group])
             if candidate.changes == accepted.changes:
                 continue
-            result = self.examine(candidate)
-            if not result.objection:
-                accepted, proof = candidate, result.proof
+            verdict = check(candidate)
+            if not verdict.objection:
+                accepted = candidate
             elif len(group) > 1:
                 groups[:0] = [group[: len(group) // 2], group[len(group) // 2 :]]
             else:
                 step = self._tried[group[0]]
-                step.status, step.proof = "refused", result.proof
-                step.reason, step.quote = result.objection, result.quote
-        return accepted, proof
+                step.status, step.proof = "refused", verdict.proof
+                step.reason, step.quote = verdict.objection, verdict.quote
+        return accepted
 
-    def _confirm(self, candidate: Candidate, proof: Proof | None, budget: Budget) -> None:
-        """It wins if no scenario is slower, and one is faster or it only cures findings."""
+    def _leave_untried(self, group: list[Transform]) -> None:
+        self.cut_short = True
+        for step in (self._tried[transform] for transform in group):
+            step.status, step.reason = "not-tried", "It did not fit in the time."
+
+    def _confirm(self, candidate: Candidate, budget: Budget) -> bool:
+        """It wins if no scenario is slower, and one is faster or it only cures findings.
+
+        Returns whether a longer race would say the same.
+        """
+        if not candidate.changes:
+            return True
         self.runner.progress.step("Racing against the original")
-        results = self._race(self.base, candidate.source, self.scenarios, budget)
-        verdicts = {result.verdict for result in results}
-        only_cures = all(transform.cures for transform in candidate.changes)
-        if results and "slower" not in verdicts and ("faster" in verdicts or only_cures):
-            shown = next((result for result in results if result.verdict == "faster"), results[0])
-            self.winner = Winner(candidate, proof, shown)
-        elif results and len(candidate.changes) == 1:
+        results = self._race(self.builder.base, candidate.source, self.scenarios, budget)
+        best = max(results, key=lambda result: (result.verdict == "faster", result is results[0]))
+        slower = [result for result in results if result.verdict == "slower"]
+        if not slower and (best.verdict == "faster" or all(t.cures for t in candidate.changes)):
+            self.winner = Winner(candidate, self.admission.verdict(candidate).proof, best)
+            return all(map(is_settled, results))
+        if self.winner and self.winner.candidate is candidate:
+            self.winner = None
+        if len(candidate.changes) == 1:
             step = self._tried[next(iter(candidate.changes))]
-            step.speedup, step.reason = min(results, key=lambda result: result.ratio), ""
+            step.speedup, step.reason = (slower or results)[0], ""
+        return all(map(is_settled, results))
 
-    def _trimmed(self, current: Candidate, reserve_s: float) -> Candidate:
-        """Leave out what loses, and the doubtful ones unless they win as a group."""
+    def _trimmed(self, current: Candidate) -> Candidate:
+        """Leave out what loses, and the small gains unless they win as a group."""
         queue = sorted(current.changes, key=lambda t: (bool(t.cures), -self._promise(t)))
-        doubtful = [transform for transform in queue if not transform.cures]
+        small = [transform for transform in queue if not transform.cures]
         for position, transform in enumerate(queue):
-            spare_s = self.runner.budget.left - 2 * reserve_s
-            if len(current.changes) < 2:
-                break
-            if spare_s < reserve_s:
-                self.cut_short = True
-                break
-            if transform not in current.changes:
+            if transform not in current.changes or len(current.changes) < 2:
                 continue
-            self.runner.progress.step(f"Racing {transform.id}")
-            budget = Budget(spare_s / (len(queue) - position))
-            without, speedup = self._leave_out(current, [transform], budget)
-            step = self._tried[transform]
+            without, speedup = self._leave_out(current, [transform], len(queue) - position + 1)
             if speedup is None:
                 continue
-            step.speedup, step.reason = speedup, ""
-            if speedup.verdict == "faster" and transform in doubtful:
-                doubtful.remove(transform)
-            elif speedup.verdict == "slower" or (speedup.ratio <= 1 and not transform.cures):
+            self._tried[transform].speedup, self._tried[transform].reason = speedup, ""
+            if speedup.verdict == "faster" and transform in small:
+                small.remove(transform)
+            elif speedup.verdict == "slower" or (_is_idle(speedup) and not transform.cures):
                 current = without
-        return self._without_idle(current, [t for t in doubtful if t in current.changes], reserve_s)
+        return self._without_small_gains(current, [t for t in small if t in current.changes])
 
-    def _without_idle(
-        self, current: Candidate, group: list[Transform], reserve_s: float
-    ) -> Candidate:
-        rest = [transform for transform in current.changes if transform not in group]
-        spare_s = self.runner.budget.left - reserve_s
-        if not group or not rest:  # The race against the original decides.
+    def _without_small_gains(self, current: Candidate, group: list[Transform]) -> Candidate:
+        if len(group) in (0, len(current.changes)):  # The race against the original decides.
             return current
-        if spare_s < reserve_s:
-            return current if self.winner else self._build(rest)
-        self.runner.progress.step("Racing the smaller gains together")
-        without, speedup = self._leave_out(current, group, Budget(spare_s / 2))
-        return current if speedup is None or speedup.verdict == "faster" else without
+        without, speedup = self._leave_out(current, group, 1)
+        if speedup is None:  # They have won as part of the whole, if that did.
+            return (
+                current
+                if self.winner
+                else self._build([t for t in current.changes if t not in group])
+            )
+        return current if speedup.verdict == "faster" else without
 
     def _leave_out(
-        self, current: Candidate, group: list[Transform], budget: Budget
+        self, current: Candidate, group: list[Transform], races_to_go: int
     ) -> tuple[Candidate, Speedup | None]:
-        """The candidate without these, and how much faster it is with them."""
+        """The candidate without these, and how much faster it is with them, if time allows."""
+        confirming_s = self.admission.last_proof_s + 2 * self._shortest_race_s
+        spare_s = self.runner.budget.left - confirming_s - self.builder.last_build_s
+        if spare_s < self._shortest_race_s:
+            self.cut_short = True
+            return current, None
+        self.runner.progress.step(f"Racing without {', '.join(t.id for t in group)}")
         without = self._build([t for t in current.changes if t not in group])
-        results = self._race(without.source, current.source, self.scenarios[:1], budget)
-        return without, next(iter(results), None)
+        budget = Budget(spare_s / races_to_go)
+        try:
+            return without, self._race(without.source, current.source, self.scenarios[:1], budget)[
+                0
+            ]
+        except WorkerError:  # A subset that was never examined need not run.
+            return current, None
 
     def _race(
         self, old: InMemory, new: InMemory, scenarios: Sequence[Feeds], budget: Budget
     ) -> list[Speedup]:
-        try:
-            with self.runner.open(old) as baseline, self.runner.open(new) as challenger:
-                return [
-                    race(baseline, challenger, feeds, budget.share(1 / (len(scenarios) - done)))
-                    for done, feeds in enumerate(scenarios)
-                ]
-        except WorkerError:
-            if old is self.base:
-                raise
-            return []  # A subset that was never examined need not run.
+        began = time.monotonic()
+        with self.runner.open(old) as baseline, self.runner.open(new) as challenger:
+            loading_s = time.monotonic() - began
+            results = [
+                race(baseline, challenger, feeds, budget.share(1 / (len(scenarios) - done)))
+                for done, feeds in enumerate(scenarios)
+            ]
+        run_s = max(_SHORTEST_TURN_S, min(results[0].baseline_ms) / 1000)
+        self._shortest_race_s = loading_s + RUNS_PER_RACE * run_s
+        return results
+
+
+def _is_idle(speedup: Speedup) -> bool:
+    """It shows no gain, and the race was precise enough to have shown one."""
+    return speedup.ratio <= 1 and speedup.high < 1 + 2 * SESSION_NOISE
 
 
 def _why_kept(transform: Transform, speedup: Speedup | None) -> str:
     if speedup and speedup.verdict == "faster":
         return ""
-    return (
-        f"It cures `{transform.cures}`." if transform.cures else "It wins together with the others."
-    )
+    return f"It cures `{transform.cures}`." if transform.cures else "It wins with the others."

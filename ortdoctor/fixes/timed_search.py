@@ -4,11 +4,11 @@ import onnx_shape_inference  # noqa: F401  (Now, since the limit must not interr
 
 from ortdoctor.fixes.deadline import OutOfTime, time_limit
 from ortdoctor.fixes.fallbacks import added_ort_operators
-from ortdoctor.fixes.outcome import record_race, summary_of
+from ortdoctor.fixes.outcome import cautions, proof_warnings, record_race, summary_of
 from ortdoctor.fixes.proof.cases import choose_cases
 from ortdoctor.fixes.proof.prover import Prover
 from ortdoctor.fixes.rewrites.catalog import REWRITES
-from ortdoctor.fixes.rewriting import Rewriting, cautions, proof_warnings
+from ortdoctor.fixes.rewriting import prepare_search
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.measure.bench import Bench
 from ortdoctor.runtime.session import skeleton_of
@@ -25,9 +25,7 @@ def search_in_time(bench: Bench, command: list[str]) -> FixOutcome | None:
         with time_limit(bench.budget.left + _GRACE_S):
             cases = choose_cases(runner, original, bench.workload)
             prover = Prover(runner, original, cases.feeds, cases.outputs)
-            search = Rewriting(
-                runner, original, bench.workload, bench.evidence, cases, prover
-            ).search()
+            search = prepare_search(bench, runner, prover, cases)
             search.run(REWRITES)
             finished = not search.cut_short
     except OutOfTime:
@@ -41,6 +39,6 @@ def search_in_time(bench: Bench, command: list[str]) -> FixOutcome | None:
         outcome.ort_only_operators = added_ort_operators(
             original.proto, winner.candidate.source.proto
         )
-        outcome.warnings = [*cautions(winner.candidate), *proof_warnings(winner.proof)]
+        outcome.warnings = [*cautions(winner.candidate.changes), *proof_warnings(winner.proof)]
         record_race(outcome, winner.speedup)
     return outcome

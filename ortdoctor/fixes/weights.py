@@ -1,5 +1,6 @@
 """Weights that stay in their file until a transform reads them."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ortdoctor.fixes.saving import SMALL_TENSOR_BYTES, append_aligned
+from ortdoctor.fixes.saving import SMALL_TENSOR_BYTES, shared_folder
 
 
 class StoredTensor(ir.ExternalTensor):
@@ -51,7 +52,7 @@ def attach_weights(model: ir.Model, folder: Path) -> None:
     def attached(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if not isinstance(tensor, ir.ExternalTensor):
             return tensor
-        return _stored(tensor, folder, str(tensor.location), tensor.offset)
+        return _stored(tensor, folder, folder / tensor.location, tensor.offset)
 
     map_tensors(model, attached)
 
@@ -68,24 +69,35 @@ def bytes_in_memory(model: ir.Model) -> int:
     return sum(sizes)
 
 
-def move_weights(model: ir.Model, path: Path) -> None:
-    """Put all large tensors in one new file, since ORT takes weights from only one folder."""
-    with path.open("wb") as file:
+def write_new_weights(model: ir.Model, store: Path, folder: Path) -> Path:
+    """Move the large tensors from memory to files. Returns what locations are now relative to.
 
-        def moved(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-            if not (_is_large(tensor) or isinstance(tensor, ir.ExternalTensor)):
-                return tensor
-            return _stored(tensor, path.parent, path.name, append_aligned(file, tensor.tobytes()))
+    ORT takes weights from below one folder. If `store` shares none with `folder`, as on another
+    Windows drive, the weights that are kept there move too.
+    """
+    root = shared_folder(folder, store)
+    store.mkdir(exist_ok=True)
 
-        map_tensors(model, moved)
+    def placed(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if isinstance(tensor, ir.ExternalTensor) and root:
+            return _stored(tensor, root, Path(tensor.path), tensor.offset)
+        if not (isinstance(tensor, ir.ExternalTensor) or _is_large(tensor)):
+            return tensor
+        data = tensor.tobytes()
+        path = store / hashlib.sha256(data).hexdigest()[:32]  # Candidates share most tensors.
+        if not path.exists():
+            path.write_bytes(data)
+        return _stored(tensor, root or store, path, 0)
+
+    map_tensors(model, placed)
+    return root or store
 
 
 def _is_large(tensor: ir.TensorProtocol) -> bool:
     return tensor.dtype != ir.DataType.STRING and tensor.nbytes >= SMALL_TENSOR_BYTES
 
 
-def _stored(like: ir.TensorProtocol, folder: Path, file: str, offset: int | None) -> StoredTensor:
+def _stored(like: ir.TensorProtocol, root: Path, file: Path, offset: int | None) -> StoredTensor:
+    place = (file.relative_to(root).as_posix(), offset, like.nbytes)
     shape, name = ir.Shape(like.shape.numpy()), like.name or ""
-    return StoredTensor(
-        file, offset, like.nbytes, like.dtype, shape=shape, name=name, base_dir=folder
-    )
+    return StoredTensor(*place, like.dtype, shape=shape, name=name, base_dir=root)

@@ -99,6 +99,7 @@ def _fix(found: Examination, request: Request, output: Path, progress: Progress)
     progress.step(f"Writing {output.name}")
     save_model(result, output, external=bool(file.data_files))
     evidence.fix.status, evidence.fix.output = "written", output.name
+    evidence.complete = True  # Inputs that only the original refused have left a warning.
     record_load_times(evidence.fix, found.worker, file.path, output, request)
     return True
 

@@ -10,7 +10,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, numpy_helpe
 from ortdoctor.fixes.opset.schemas import schema_at
 from ortdoctor.fixes.saving import read_tensor
 from ortdoctor.model.external import reference
-from ortdoctor.model.walk import all_nodes
+from ortdoctor.model.walk import all_nodes, all_tensors
 from ortdoctor.runtime.session import InMemory
 
 
@@ -23,7 +23,7 @@ class Changes:
 
 
 def changes(original: InMemory, candidate: InMemory) -> Changes:
-    by_content = original.data_folder != candidate.data_folder
+    by_content = not _files(candidate) & _files(original)  # Another tool wrote the candidate.
     old, new = _Signer(original, by_content), _Signer(candidate, by_content)
     known = {(name, old.tensor(t)) for name, t in _constants(original.proto.graph).items()}
     constants = _constants(candidate.proto.graph)
@@ -36,6 +36,14 @@ def changes(original: InMemory, candidate: InMemory) -> Changes:
         and (new.node(node) not in signatures or any(name in fresh for name in _reads(node)))
     ]
     return Changes(nodes, fresh)
+
+
+def _file(tensor: TensorProto, folder: Path) -> Path:
+    return folder / reference(tensor)["location"]
+
+
+def _files(source: InMemory) -> set[Path]:
+    return {_file(t, source.data_folder) for t in all_tensors(source.proto) if t.external_data}
 
 
 def _reads(node: NodeProto) -> list[str]:
@@ -75,7 +83,7 @@ class _Signer:
         elif self._by_content:
             content = zlib.crc32(read_tensor(tensor, self._folder))
         else:
-            content = reference(tensor)["location"], int(reference(tensor).get("offset") or 0)
+            content = _file(tensor, self._folder), int(reference(tensor).get("offset") or 0)
         return tensor.data_type, tuple(tensor.dims), content
 
     def _attribute(self, attribute: AttributeProto) -> Hashable:

@@ -42,7 +42,7 @@ class Prover:
         expected: Sequence[Outputs] | None,
         rounding: float = ROUNDING,
     ) -> None:
-        self._runner, self._original, self._cases = runner, original, cases
+        self._runner, self.original, self._cases = runner, original, cases
         self._loads, self._rounding = expected is not None, rounding
         self._expected = expected
 
@@ -56,14 +56,14 @@ class Prover:
 
     def _against_evaluator(self, candidate: InMemory, actual: Sequence[Outputs]) -> Proof:
         try:
-            if is_random(self._original):
+            if is_random(self.original):
                 proof = self._inconclusive("The reference evaluator draws other random numbers.")
             else:
-                self._expected = self._expected or self._run(self._original, self._cases)
+                self._expected = self._expected or self._run(self.original, self._cases)
                 proof = self._by_outputs(candidate, actual)
         except WorkerError:
             proof = self._inconclusive("Neither ORT nor the reference evaluator runs the original.")
-        if proof.verdict != "equal" and not changes(self._original, candidate).nodes:
+        if proof.verdict != "equal" and not changes(self.original, candidate).nodes:
             return Proof("equal", 0.0, 0.0, 0, "Every node and weight is as it was.")
         return proof
 
@@ -88,7 +88,7 @@ class Prover:
             if found[loose] > self._rounding and tolerances[loose] > _WIDEST:
                 moved = self._sensitivity[loose]
                 how = "changes shape" if moved == math.inf else f"moves by {moved:.1%}"
-                method = f"Rounding alone can hide a fault: {quoted(loose)} {how} on it."
+                method = f"{quoted(loose)} {how} on a change of rounding, which could hide a fault."
                 return self._proof("inconclusive", found[name], tolerances[loose], method)
         against = "" if self._loads else ", against onnx's reference evaluator"
         method = f"Every output was compared on {counted(len(self._cases), 'case')}{against}."
@@ -101,18 +101,18 @@ class Prover:
         cases = self._cases[:_PROBE_COUNT]
         probes = []
         if any(_is_float(value) for value in cases[0].values()):
-            probes.append(self._run(self._original, [_nudged(case) for case in cases]))
+            probes.append(self._run(self.original, [_nudged(case) for case in cases]))
         if self._loads:
-            probes.append(self._run(self._original, cases, "disabled"))
+            probes.append(self._run(self.original, cases, "disabled"))
         moves = [gaps(self._expected, probe) for probe in probes]
         return {name: max((m[name] for m in moves), default=0.0) for name in self._expected[0]}
 
     def _by_inner_tensors(self, candidate: InMemory, dull: list[str], outer: Proof) -> Proof:
-        before = tensors_before(dull, self._original.proto, candidate.proto)
+        before = tensors_before(dull, self.original.proto, candidate.proto)
         names = [name for taps in before.values() for name in taps]
         silent, gap = dull, 0.0
         if names:
-            expected = self._run(with_taps(self._original, names), self._cases)
+            expected = self._run(with_taps(self.original, names), self._cases)
             actual = self._runner.outputs(with_taps(candidate, names), self._cases)
             gap, flat = max(gaps(expected, actual).values()), dull_outputs(expected)
             silent = [output for output in dull if all(tap(n) in flat for n in before[output])]
@@ -124,11 +124,11 @@ class Prover:
         return replace(outer, difference=max(gap, outer.difference or 0.0), method=method)
 
     def _by_regions(self, candidate: InMemory, whole: Proof) -> Proof:
-        changed = changes(self._original, candidate)
+        changed = changes(self.original, candidate)
         if not changed.nodes:
             return Proof("equal", whole.difference, None, 0, "Every node is as it was.")
-        model = side_by_side(self._original, candidate, changed)
-        if not model.compared or opset_of(self._original.proto) != opset_of(candidate.proto):
+        model = side_by_side(self.original, candidate, changed)
+        if not model.compared or opset_of(self.original.proto) != opset_of(candidate.proto):
             return whole
         try:
             results = self._runner.outputs(model.source, self._cases[:_PROBE_COUNT])

@@ -6,13 +6,14 @@ tensors, so no difference is carried from one region to the next.
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ortdoctor.fixes.proof.changes import Changes
 from ortdoctor.fixes.proof.gaps import MASKED, Outputs
-from ortdoctor.fixes.saving import embed
+from ortdoctor.fixes.saving import embed, relocate, shared_folder
 from ortdoctor.model.walk import all_graphs, all_nodes, all_tensors, copy_of, subgraphs
 from ortdoctor.runtime.session import InMemory
 
@@ -46,9 +47,7 @@ def side_by_side(original: InMemory, candidate: InMemory, changed: Changes) -> S
         added.graph.initializer[-1].name = name + _NEW
     for node in added.graph.node:
         _rename(node, own)
-    if candidate.data_folder != original.data_folder:
-        for tensor in all_tensors(added):
-            embed(tensor, candidate.data_folder)
+    folder = _merge_folders(InMemory(proto, original.data_folder), added, candidate.data_folder)
     graph.MergeFrom(added.graph)
     imported = {opset.domain for opset in proto.opset_import}
     proto.opset_import.extend(o for o in candidate.proto.opset_import if o.domain not in imported)
@@ -60,7 +59,20 @@ def side_by_side(original: InMemory, candidate: InMemory, changed: Changes) -> S
     compared = [name for name in computed if name in shared]
     for name in compared:
         _add_comparison(graph, name)
-    return SideBySide(InMemory(proto, original.data_folder), compared)
+    return SideBySide(InMemory(proto, folder), compared)
+
+
+def _merge_folders(host: InMemory, added: ModelProto, folder: Path) -> Path:
+    """Point both models' weights at one folder, and return it."""
+    if root := shared_folder(host.data_folder, folder):
+        for tensor in all_tensors(host.proto):
+            relocate(tensor, host.data_folder, root)
+    for tensor in all_tensors(added):
+        if root:
+            relocate(tensor, folder, root)
+        else:
+            embed(tensor, folder)
+    return root or host.data_folder
 
 
 def _rename(node: NodeProto, own: set[str]) -> None:
