@@ -34,6 +34,8 @@ def tallied(items: Iterable[str] | Mapping[str, int], limit: int = 4) -> str:
 
 
 def size(byte_count: float) -> str:
+    if byte_count == 1:
+        return "1 byte"
     for unit in ("bytes", "kB", "MB", "GB"):
         if byte_count < 999.5:
             return f"{byte_count:.3g} {unit}"
