@@ -11,6 +11,7 @@ from typing import TextIO
 
 from ortdoctor.checks.pages import page
 from ortdoctor.cli.destination import ensure_writable, plan, stems_of
+from ortdoctor.cli.options import split_names
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.files import write_text
 from ortdoctor.render.entry import Entry
@@ -91,8 +92,7 @@ def _policy(arguments: argparse.Namespace, inputs: dict[str, Path]) -> Policy:
 
 
 def _rules(given: list[str] | None) -> frozenset[str]:
-    names = ",".join(given or []).replace(",", " ").split()
-    return frozenset(page(name).rule for name in names)
+    return frozenset(page(name).rule for name in split_names(given))
 
 
 def _label(path: Path) -> str:

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             float32=arguments.float32,
             allow_unproven=arguments.allow_unproven,
             rewrites=not arguments.no_rewrites,
-            skip=",".join(arguments.skip or []).replace(",", " ").split(),
+            skip=options.split_names(arguments.skip),
             threads=arguments.threads,
             _progress=progress,
             **keywords,

@@ -49,7 +49,12 @@ def runtime_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def provider_names(arguments: argparse.Namespace) -> list[str]:
-    return ",".join(arguments.provider or []).replace(",", " ").split()
+    return split_names(arguments.provider)
+
+
+def split_names(given: list[str] | None) -> list[str]:
+    """The values of a flag that may be repeated, or hold a list with commas."""
+    return ",".join(given or []).replace(",", " ").split()
 
 
 def with_wildcards_expanded(paths: list[Path]) -> list[Path]:
