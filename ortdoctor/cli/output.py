@@ -1,8 +1,6 @@
 """The output flags, and the delivery of finished reports.
 
-add_output_arguments(parser)
-output = prepare_output(arguments, inputs)  # First: it checks, and fills in from the config.
-return output.deliver(report)  # Or deliver_all, with one result for each of the inputs.
+A command calls `prepare_output` first, since it fills in the flags that the config file sets.
 """
 
 from __future__ import annotations
@@ -71,6 +69,5 @@ def _apply_config(arguments: argparse.Namespace) -> None:
     for key in config.__struct_fields__:
         value = getattr(config, key)
         if value is not None and getattr(arguments, key, True) in (None, False, []):
-            setattr(
-                arguments, key, [value] if key in _REPEATABLE and isinstance(value, str) else value
-            )
+            lone = key in _REPEATABLE and isinstance(value, str)
+            setattr(arguments, key, [value] if lone else value)

@@ -1,6 +1,6 @@
 """The few things most worth doing, in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ortdoctor.render.phrases import outcome
 from ortdoctor.schema.finding import Finding, Remedy
@@ -33,8 +33,9 @@ def top_actions(report: Report) -> list[Action]:
     ]
     if proven := proven_fixes(report):
         kept = _kept_fixes(report)
-        actions = [a for a in actions if _is_error(a) or a.remedy.fix not in kept]
-        actions.append(proven)
+        cured = [a for a in actions if a.remedy.fix in kept and not _is_error(a)]
+        cause = " ".join([*(action.cause for action in cured[:1]), proven.cause])
+        actions = [*(a for a in actions if a not in cured), replace(proven, cause=cause)]
     actions.sort(key=lambda action: (not _is_error(action), -_ratio(action)))
     # One rule often fires for each provider with the same cure, which is then one action.
     distinct: dict[object, Action] = {}
@@ -54,7 +55,7 @@ def proven_fixes(report: Report) -> Action | None:
     titles = [title[:1].lower() + title[1:] for title in kept.values()]
     outputs = fix.proof.summary if fix.proof else ""
     remedy = Remedy("", command=fix.command, speedup=fix.speedup, outputs=outputs)
-    cause = f"Tried on this model and kept: {listed(titles, 3)}."
+    cause = f"Tried and kept: {listed(titles, 3)}."
     return Action("Apply the proven fixes", cause, "measured", remedy)
 
 

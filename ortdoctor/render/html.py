@@ -10,7 +10,6 @@ import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from ortdoctor import __version__
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.checks.pages import page, rule_ids
 from ortdoctor.render import phrases
@@ -113,7 +112,6 @@ def _templates() -> jinja2.Environment:
         tallied=words.tallied,
     )
     environment.globals.update(
-        version=__version__,
         phrases=phrases,
         provider_cards=provider_cards,
         result_of=result_of,

@@ -75,7 +75,18 @@ def severity_tally(report: Report) -> str:
 def gain(speedup: Speedup) -> str:
     if speedup.verdict == "same" or speedup.ratio <= 0:
         return "no difference beyond the noise"
-    return f"{max(speedup.ratio, 1 / speedup.ratio):.2f}x {speedup.verdict}"
+    return f"{_times(max(speedup.ratio, 1 / speedup.ratio))} {speedup.verdict}"
+
+
+def interval(speedup: Speedup) -> str:
+    """The 95% interval, read in the same direction as `gain`."""
+    if speedup.verdict == "slower" and min(speedup.low, speedup.high) > 0:
+        return f"{_times(1 / speedup.high)} to {_times(1 / speedup.low)}"
+    return f"{_times(speedup.low)} to {_times(speedup.high)}"
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:,.0f}x"
 
 
 def outcome(speedup: Speedup | None, outputs: str) -> str:

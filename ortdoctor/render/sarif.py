@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from ortdoctor import __version__
 from ortdoctor.checks.pages import page, rule_ids
 from ortdoctor.render.actions import result_of
 from ortdoctor.render.entry import Entry
@@ -29,7 +28,8 @@ def sarif_log(entries: Sequence[Entry]) -> Json:
         "executionSuccessful": all(entry.report and entry.report.complete for entry in entries),
         "toolExecutionNotifications": [note for entry in entries for note in _notifications(entry)],
     }
-    driver = {"name": "ortdoctor", "version": __version__, "rules": rules}
+    version = next((entry.report.tool_version for entry in entries if entry.report), "unknown")
+    driver = {"name": "ortdoctor", "version": version, "rules": rules}
     run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results}
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 

@@ -107,16 +107,13 @@ class _Redactor:
         return "".join(parts)
 
     def _words(self, text: str) -> str:
-        return TOKEN.sub(
-            lambda word: word[0] if self._may_stay(word[0]) else self._name(word[0]), text
-        )
+        return TOKEN.sub(lambda found: self._word(found[0]), text)
 
-    def _may_stay(self, word: str) -> bool:
+    def _word(self, word: str) -> str:
         # A dimension named "width" is also an ordinary word of the sentence.
         ordinary = word.isdigit() or word == "a" or (word.isalpha() and len(word) > 1)
-        if word in self._names and not ordinary:
-            return False
-        return word in self._machine_words or is_public(word)
+        public = word in self._machine_words or is_public(word)
+        return word if public and (ordinary or word not in self._names) else self._name(word)
 
     def _argument(self, text: str) -> str:
         if text.startswith("--"):
@@ -124,7 +121,7 @@ class _Redactor:
             return self._words(flag) + equals + self._argument(value)
         if (pair := _ASSIGNMENT.fullmatch(text)) and text not in self._names:
             return self._name(pair[1]) + pair[2]
-        is_name = text in self._names or _FILE_SUFFIX.search(text)
+        is_name = (text in self._names and not text.isdigit()) or _FILE_SUFFIX.search(text)
         return self._name(text) if is_name else self._words(text)
 
 

@@ -104,6 +104,7 @@ def test_no_marker_survives_a_triage_without_a_model(folder, capsys):
         f"Non-zero status code returned while running {MARK}Op node. Name:'{MARK} 1' Status: bad",
         f"Could not find an implementation for {MARK}Op(1) node with name '{MARK}'",
         f"Fatal error: com.{MARK}:{MARK}Op(-1) is not a registered function/op",
+        f"libcustom_{MARK}.so: cannot open shared object file",
         rf"Load model from C:\{MARK}\{MARK}.onnx failed: no {MARK} in {MARK}/{MARK}",
     ]
     log = folder / f"{MARK}.log"
@@ -122,6 +123,12 @@ def test_no_field_keeps_a_name(name):
     found = render_json(redacted(whole))
     assert MARK not in found
     assert r"\u6a21" not in found
+
+
+def test_a_numbered_node_does_not_spoil_a_command():
+    command = ["ortdoctor", "fix", "--opset", "21"]
+    after = redacted(report(findings=[finding(nodes=["21"])], command=command))
+    assert (after.command, after.findings[0].nodes) == (command, ["name_1"])
 
 
 def test_a_name_has_one_stand_in_and_public_words_stay():
