@@ -8,6 +8,8 @@ from ortdoctor.schema.report import Report
 from ortdoctor.schema.words import listed
 
 TOP = 3
+_ALL_FIXES = "faster-rewrite"
+"""The rule that states what the proven fixes gain together."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,12 @@ def top_actions(report: Report) -> list[Action]:
         for finding in report.findings
         if (remedy := finding.remedy or Remedy("")).speedup or finding.severity != "note"
     ]
-    if proven := proven_fixes(report):
+    stated = next((a for a in actions if a.finding and a.finding.rule == _ALL_FIXES), None)
+    if proven := stated or proven_fixes(report):
         kept = _kept_fixes(report)
         cured = [a for a in actions if a.remedy.fix in kept and not _is_error(a)]
         cause = " ".join([*(action.cause for action in cured[:1]), proven.cause])
-        actions = [*(a for a in actions if a not in cured), replace(proven, cause=cause)]
+        actions = [*(a for a in actions if a not in (*cured, stated)), replace(proven, cause=cause)]
     actions.sort(key=lambda action: (not _is_error(action), -_ratio(action)))
     # One rule often fires for each provider with the same cure, which is then one action.
     distinct: dict[object, Action] = {}
@@ -47,7 +50,7 @@ def top_actions(report: Report) -> list[Action]:
 def proven_fixes(report: Report) -> Action | None:
     """What `fix` would write, if that is faster or cures more than a note."""
     fix, kept = report.fix, _kept_fixes(report)
-    if not fix or fix.status != "available":
+    if not fix or fix.status != "available" or any(f.rule == _ALL_FIXES for f in report.findings):
         return None
     cures = any(f.remedy and f.remedy.fix in kept for f in report.findings if f.severity != "note")
     if not cures and not (fix.speedup and fix.speedup.verdict == "faster"):
