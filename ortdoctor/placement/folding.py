@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from ortdoctor.placement.partition import TypedGraph, at_positions
-from ortdoctor.placement.shape_arithmetic import SHAPE_READERS
 from ortdoctor.placement.tables import all_rows, operator_key
 from ortdoctor.schema.graph import Graph, Node, Value
 from ortdoctor.schema.operator_kinds import DATA_DEPENDENT
@@ -43,7 +42,7 @@ class Folding:
                 self.static.update(node.outputs)
 
     def _folds(self, node: Node) -> bool:
-        if node.op_type in SHAPE_READERS:
+        if node.op_type == "Shape":  # ORT does not do the same for Size.
             return self.static.issuperset(node.inputs)
         return (
             self.constant.issuperset(node.inputs)
@@ -77,7 +76,7 @@ class Folding:
     def _value(self, graph: Graph, node: Node, name: str) -> Value:
         """Sizes are small, even where inference has not said how small."""
         value = graph.value(name)
-        is_size = node.op_type in SHAPE_READERS or node in self._typed.shape_nodes
+        is_size = node.op_type == "Shape" or node in self._typed.shape_nodes
         return Value(value.dtype, ()) if is_size else value
 
 

@@ -1,5 +1,6 @@
 """A placement that a real session or its log gave, explained as far as the graph allows."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from ortdoctor.placement.crossings import crossings
@@ -32,8 +33,7 @@ def measured_placement(
     version = ort_version or release_text(NEWEST_KNOWN)
     table = table_for(provider, version) if provider in GPU_PROVIDERS else None
     typed = TypedGraph(graph) if graph else None
-    known = {node.name: node for node in _explained(typed, table, predicted)}
-    nodes = [_entry(name, op_type, known.get(name), table) for name, op_type in cpu_nodes]
+    nodes = _matched(cpu_nodes, typed, table, predicted)
     placement = Placement(ort_version or "", "measured", True, memcpy_count, nodes, node_count)
     placement.copies = list(copies)
     if typed:
@@ -48,24 +48,37 @@ def measured_placement(
     return placement
 
 
-def _explained(
-    typed: TypedGraph | None, table: Table | None, predicted: Placement | None
+def _matched(
+    cpu_nodes: Sequence[tuple[str, str]],
+    typed: TypedGraph | None,
+    table: Table | None,
+    predicted: Placement | None,
 ) -> list[CpuNode]:
-    """The reason that each node would have, were it on the CPU. Later entries are better."""
-    found = [
-        CpuNode(node.name, node.op_type, "shape-arithmetic", SHAPE_ARITHMETIC)
+    """Each node gets the reason that it has in the prediction, or else in the graph."""
+    expected = predicted.cpu_nodes if predicted else []
+    if typed and table and not predicted:
+        expected = explained(Predictor(typed, table.provider).outcome(table).partition, table)
+    known = {
+        (node.name, node.op_type): CpuNode(
+            node.name, node.op_type, "shape-arithmetic", SHAPE_ARITHMETIC
+        )
         for node in (typed.shape_nodes if typed else ())
+    } | {(node.name, node.op_type): node for node in expected}
+
+    # ORT makes up its own names for the nodes that have none, so those pair up by operator.
+    unnamed: dict[str, deque[CpuNode]] = defaultdict(deque)
+    measured = set(cpu_nodes)
+    for node in expected:
+        if node.name.startswith(f"{node.op_type}#") and (node.name, node.op_type) not in measured:
+            unnamed[node.op_type].append(node)
+    return [
+        known.get((name, op_type))
+        or (unnamed[op_type].popleft() if unnamed[op_type] else _unexplained(name, op_type, table))
+        for name, op_type in cpu_nodes
     ]
-    if predicted:
-        return found + predicted.cpu_nodes
-    if typed and table:
-        return found + explained(Predictor(typed, table.provider).outcome(table).partition, table)
-    return found
 
 
-def _entry(name: str, op_type: str, known: CpuNode | None, table: Table | None) -> CpuNode:
-    if known and known.op_type == op_type:
-        return known
+def _unexplained(name: str, op_type: str, table: Table | None) -> CpuNode:
     if table and not (table.rows("", op_type) or table.rows("com.microsoft", op_type)):
         detail = f"{provider_label(table.provider)} has no {op_type} kernel."
         return CpuNode(name, op_type, "no-kernel", detail)

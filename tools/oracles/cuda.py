@@ -31,10 +31,14 @@ class StubbedCuda:
         subprocess.run([self.python, *arguments], env=os.environ | self.variables, check=True)
 
 
+def numpy_pin(version: str) -> list[str]:
+    """Old wheels do not say that they need numpy 1."""
+    return ["numpy<2"] if release_of(version) < (1, 19) else []
+
+
 def stubbed_cuda(version: str) -> StubbedCuda:
     """The cached environment of this onnxruntime-gpu release, such as "1.32.0"."""
-    old_numpy = ["numpy<2"] if release_of(version) < (1, 19) else []
-    python = python_with(f"onnxruntime-gpu=={version}", *old_numpy)
+    python = python_with(f"onnxruntime-gpu=={version}", *numpy_pin(version))
     home = python.parent.parent
     key = hashlib.sha256(_HANDWRITTEN.read_bytes()).hexdigest()[:12]
     stubs = home / f"stubs-{key}"

@@ -16,7 +16,7 @@ from tools.oracles.wine import run_windows_python, windows_path
 _SCRIPTS = Path(__file__).with_name("scripts")
 
 
-class RealPlacement(NamedTuple):
+class Placed(NamedTuple):
     cpu_nodes: list[tuple[str, str]]
     """Each one's operator and name."""
     memcpy_count: int
@@ -33,10 +33,8 @@ def run_script(provider: str, version: str, script: str, path: Path) -> None:
         raise RuntimeError(f"{script} failed under Wine:\n{done.stderr}")
 
 
-def real_placements(
-    provider: str, version: str, models: Sequence[Path]
-) -> list[RealPlacement | None]:
-    """None for a model that does not load. Under Wine, only nodes with a free dimension load."""
+def real_placements(provider: str, version: str, models: Sequence[Path]) -> list[Placed | None]:
+    """None for a model that does not load."""
     paths = [str(path) if provider == "cuda" else windows_path(path) for path in models]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "models.json").write_text(json.dumps(paths), encoding="utf-8")
@@ -44,23 +42,29 @@ def real_placements(
         return [_read(Path(folder, f"{number}.onnx")) for number in range(len(models))]
 
 
-def _read(saved: Path) -> RealPlacement | None:
-    if not saved.exists():
-        return None
-    graphs = all_graphs(read_saved_graph(saved).graph)
-    nodes = [(node.op_type, node.name) for graph in graphs for node in graph.node]
+def _read(saved: Path) -> Placed | None:
     # On Windows the log has two bytes a character.
     log = saved.with_suffix(".log").read_bytes().replace(b"\0", b"").decode(errors="replace")
-    all_on_cpu = "All nodes placed on [CPUExecutionProvider]" in log
-    memcpy_count = sum(op_type.startswith("Memcpy") for op_type, _ in nodes)
-    return RealPlacement(nodes if all_on_cpu else _listed_on_cpu(log), memcpy_count)
+    listed = _listed_nodes(log)
+    # Under Wine, a node with fixed shapes fails to compile, but only after the log is complete.
+    nodes = [node for group in listed.values() for node in group]
+    if saved.exists():
+        graphs = all_graphs(read_saved_graph(saved).graph)
+        nodes = [(node.op_type, node.name) for graph in graphs for node in graph.node]
+    elif ort_name("directml") not in listed:
+        return None
+    cpu = ort_name("cpu")
+    on_cpu = nodes if list(listed) == [cpu] else listed.get(cpu, [])
+    return Placed(on_cpu, sum(op_type.startswith("Memcpy") for op_type, _ in nodes))
 
 
-def _listed_on_cpu(log: str) -> list[tuple[str, str]]:
-    found, on_cpu = [], False
+def _listed_nodes(log: str) -> dict[str, list[tuple[str, str]]]:
+    """By provider. If one provider has them all, the log lists none."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    group: list[tuple[str, str]] = []
     for line in re.findall(r"VerifyEachNodeIsAssignedToAnEp\] +(.*)", log):
-        if line.startswith("Node(s) placed on"):
-            on_cpu = "[CPUExecutionProvider]" in line
-        elif on_cpu and (node := re.match(r"(\w+) \((.*)\)", line)):
-            found.append((node[1], node[2]))
+        if header := re.search(r"placed on \[(\w+)\]", line):
+            group = found.setdefault(header[1], [])
+        elif node := re.match(r"(\w+) \((.*)\)", line):
+            group.append((node[1], node[2]))
     return found

@@ -34,7 +34,8 @@ class Group:
     @cached_property
     def causes(self) -> list[CpuNode]:
         """The nodes that did not merely follow another."""
-        return [node for node in self.nodes if not node.dragged_by]
+        names = set(self.names) - {""}
+        return [node for node in self.nodes if node.dragged_by not in names]
 
     @cached_property
     def copies(self) -> list[Copy]:
