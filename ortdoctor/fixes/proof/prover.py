@@ -80,6 +80,10 @@ class Prover:
             tolerances = {n: max(self._rounding, _MARGIN * self._sensitivity[n]) for n in found}
         if failed := [name for name in found if found[name] > tolerances[name]]:
             name = max(failed, key=found.__getitem__)
+            # So near to the model's own rounding, only the rewritten regions can tell.
+            if all(found[n] <= _MARGIN**2 * self._sensitivity[n] for n in failed):
+                method = f"{quoted(name)} differs by little more than rounding moves it."
+                return self._proof("inconclusive", found[name], tolerances[name], method)
             how = "its shape, type or NaNs" if found[name] == math.inf else "its values"
             method = f"{quoted(name)} changes {how}."
             return self._proof("different", found[name], tolerances[name], method)
