@@ -53,7 +53,7 @@ def main() -> None:
         "env": [],
         "check": [windows_path(model)],
         "triage": [windows_path(_LOG)],
-        "fix": [windows_path(model), "-o", windows_path(model.with_stem("réparé")), "--budget=30"],
+        "fix": [windows_path(model), "-o", windows_path(model.with_stem("réparé")), "--simplify"],
     }
     for name, arguments in commands.items():
         run_command(name, arguments, given.folder)
