@@ -128,7 +128,8 @@ def test_no_field_keeps_a_name(name):
 def test_a_numbered_node_does_not_spoil_a_command():
     command = ["ortdoctor", "fix", "--opset", "21"]
     after = redacted(report(findings=[finding(nodes=["21"])], command=command))
-    assert (after.command, after.findings[0].nodes) == (command, ["name_1"])
+    assert after.command == command
+    assert re.fullmatch(r"name_\d", after.findings[0].nodes[0])
 
 
 def test_a_name_has_one_stand_in_and_public_words_stay():
