@@ -1,7 +1,7 @@
 """Exposes inner tensors, for outputs that are too saturated to prove anything."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from onnx import ModelProto, TensorProto, helper
 
@@ -9,6 +9,7 @@ from ortdoctor.model.convert import to_graph
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.walk import copy_of
 from ortdoctor.runtime.session import InMemory
+from ortdoctor.schema.graph import Graph
 
 _TAPS_PER_OUTPUT = 4
 
@@ -16,23 +17,30 @@ _TAPS_PER_OUTPUT = 4
 def tensors_before(
     outputs: Iterable[str], original: ModelProto, candidate: ModelProto
 ) -> dict[str, list[str]]:
-    """For each output, the nearest float tensors upstream that both models compute."""
+    """For each output, the nearest float tensors upstream that both models compute.
+
+    An output that comes from shapes, integers and constants alone is left out: nothing saturates.
+    """
     graph = to_graph(with_shapes(original))
-    shared = {name for node in candidate.graph.node for name in node.output} - set(graph.outputs)
-    found: dict[str, list[str]] = {}
+    shared = {name for node in candidate.graph.node for name in node.output}
+    found = {}
     for output in outputs:
-        taps = found[output] = []
-        pending, seen = deque([output]), {output}
-        while pending and len(taps) < _TAPS_PER_OUTPUT:
-            name = pending.popleft()
-            node = graph.producers.get(name)
-            if node is None or node.op_type == "Shape":
-                continue
-            if name in shared and (graph.value(name).dtype or "").startswith("float"):
-                taps.append(name)
-            pending.extend(read for read in node.reads() if read not in seen)
-            seen.update(node.reads())
+        if floats := list(_floats_before(graph, output)):
+            found[output] = [name for name in floats if name in shared][:_TAPS_PER_OUTPUT]
     return found
+
+
+def _floats_before(graph: Graph, output: str) -> Iterator[str]:
+    """The nearest first."""
+    pending, seen = deque([output]), {output}
+    while pending:
+        node = graph.producers.get(pending.popleft())
+        for name in node.reads() if node and node.op_type != "Shape" else ():
+            if name not in seen and not graph.constant(name):
+                seen.add(name)
+                pending.append(name)
+                if (graph.value(name).dtype or "").startswith("float"):
+                    yield name
 
 
 def with_taps(source: InMemory, names: Iterable[str]) -> InMemory:

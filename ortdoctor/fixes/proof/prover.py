@@ -113,6 +113,8 @@ class Prover:
 
     def _by_inner_tensors(self, candidate: InMemory, dull: list[str], outer: Proof) -> Proof:
         before = tensors_before(dull, self.original.proto, candidate.proto)
+        if not (dull := list(before)):
+            return outer
         names = [name for taps in before.values() for name in taps]
         silent, gap = dull, 0.0
         if names:

@@ -1,0 +1,155 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ortdoctor.fixes.proof.cases import choose_cases
+from ortdoctor.fixes.proof.gaps import dull_outputs, gaps
+from ortdoctor.fixes.proof.prover import Prover
+from ortdoctor.fixes.runner import Runner
+from ortdoctor.model.describe import describe
+from ortdoctor.model.file import open_model
+from ortdoctor.progress import Budget
+from ortdoctor.runtime.inputs.workload import Workload
+from ortdoctor.runtime.session import InMemory, skeleton_of
+from ortdoctor.schema.options import WorkloadOptions
+from tests.support.models import noise, parse, save
+
+WEIGHTS = {
+    "w": noise(8, 8),
+    "one": np.float32(1),
+    "third": np.float32(1 / 3),
+    "three": np.float32(3),
+    "near_three": np.float32(3.1),
+    "huge": np.float32(1e7),
+    "masked": np.float32(-1e4),
+    "middle": np.array([1]),
+}
+
+
+def model_of(body, inputs="float[batch,length,8] x", **versions):
+    return parse(f"g ({inputs}) => (float[?,?,?] y) {{ {body} }}", **versions, **WEIGHTS)
+
+
+@pytest.fixture
+def prove(shared_worker, tmp_path):
+    def prove(original, candidate, *, loads=True, options=None):
+        file = open_model(save(original, tmp_path))
+        runner = Runner(shared_worker, Budget(60), threads=1)
+        source, changed = skeleton_of(file), InMemory(candidate, Path(tmp_path))
+        workload = Workload(describe(file), options or WorkloadOptions())
+        cases = choose_cases(runner, source if loads else changed, workload)
+        return Prover(runner, source, cases.feeds, cases.outputs if loads else None).prove(changed)
+
+    return prove
+
+
+def test_a_change_of_rounding_is_equal(prove):
+    proof = prove(model_of("y = Div (x, three)"), model_of("y = Mul (x, third)"))
+    assert (proof.verdict, proof.regional) == ("equal", False)
+    assert 0 < proof.difference < 1e-6
+    assert proof.case_count >= 5
+
+
+def test_a_rewrite_that_ignores_the_attention_mask_is_refused(prove):
+    def attention(scores):
+        body = f"""
+            t = Transpose <perm = [0, 2, 1]> (x) s = MatMul (x, t)
+            f = Cast <to = 1> (attention_mask) off = Sub (one, f) bias = Mul (off, masked)
+            row = Unsqueeze (bias, middle) m = Add (s, row) p = Softmax ({scores}) y = MatMul (p, x)
+        """
+        return model_of(body, "float[batch,length,8] x, int64[batch,length] attention_mask")
+
+    assert prove(attention("m"), attention("m")).verdict == "equal"
+    proof = prove(attention("m"), attention("s"))
+    assert (proof.verdict, proof.method) == ("different", '"y" changes its values.')
+
+
+def test_a_fault_that_shows_only_at_another_batch_is_found(prove):
+    mixed = model_of("y = ReduceMean <axes = [0]> (x)")
+    proof = prove(model_of("y = Identity (x)"), mixed)
+    assert (proof.verdict, proof.difference) == ("different", None)
+
+
+def test_a_fault_that_shows_only_on_the_users_inputs_is_found(prove, tmp_path):
+    pair = model_of("y = Identity (x)"), model_of("y = Min (x, huge)")
+    np.savez(tmp_path / "real.npz", x=noise(1, 4, 8, scale=1e8))
+    assert prove(*pair).verdict == "equal"
+    given = WorkloadOptions(input_files=[tmp_path / "real.npz"])
+    assert prove(*pair, options=given).verdict == "different"
+
+
+def test_random_operators_draw_alike_wherever_they_stand(prove):
+    noisy = "n = RandomNormalLike (x) y = Add (x, n)"
+    moved = "a = Neg (x) b = Neg (a) n = RandomNormalLike (b) y = Add (b, n)"
+    assert prove(model_of(noisy), model_of(moved)).summary == "outputs identical"
+    assert prove(model_of(noisy), model_of(noisy.replace("Add", "Sub"))).verdict == "different"
+
+
+SATURATED = "{} b = Add (a, masked) y = Sigmoid (b)"
+
+
+def test_a_saturated_output_is_proven_by_the_tensors_before_it(prove):
+    original = model_of(SATURATED.format("a = Div (x, three)"))
+    proof = prove(original, model_of(SATURATED.format("a = Mul (x, third)")))
+    assert proof.verdict == "equal"
+    assert "inner tensors" in proof.method
+    wrong = model_of(SATURATED.format("a = Div (x, near_three)"))
+    assert prove(original, wrong).verdict == "inconclusive"
+
+
+def test_an_output_that_holds_only_a_shape_needs_no_more_proof(prove):
+    body = "s = Shape (x) f = Cast <to = 1> (s) y = Min (f, three)"
+    assert prove(model_of(body), model_of(body, opset=19)).summary == "outputs identical"
+
+
+CHAOTIC = "{} b = Mul (a, huge) y = Sin (b)"
+
+
+def test_a_model_that_amplifies_rounding_is_proven_region_by_region(prove):
+    original = model_of(CHAOTIC.format("a = Div (x, three)"))
+    proof = prove(original, model_of(CHAOTIC.format("a = Mul (x, third)")))
+    assert (proof.verdict, proof.regional) == ("equal", True)
+    assert proof.summary.startswith("rewritten regions equal to")
+    wrong = prove(original, model_of(CHAOTIC.format("a = Div (x, near_three)")))
+    assert wrong.verdict == "inconclusive"
+    assert "could hide a fault" in wrong.method
+
+
+def test_a_weight_that_changed_under_its_name_counts_as_a_change(prove):
+    original, wrong = (model_of(CHAOTIC.format("a = MatMul (x, w)")) for _ in range(2))
+    wrong.graph.initializer[0].raw_data = (WEIGHTS["w"] * np.float32(1.01)).tobytes()
+    assert prove(original, wrong).verdict == "inconclusive"
+
+
+def test_an_original_that_cannot_load_is_run_by_the_reference_evaluator(prove):
+    original = model_of("y = MatMul (x, w)", opset=40)
+    proof = prove(original, model_of("y = MatMul (x, w)"), loads=False)
+    assert proof.verdict == "equal"
+    assert "reference evaluator" in proof.method
+    assert prove(original, model_of("y = Mul (x, three)"), loads=False).verdict == "different"
+
+
+def gap(expected, actual):
+    return gaps([{"y": np.array(expected)}], [{"y": np.array(actual)}])["y"]
+
+
+def test_a_masks_filler_does_not_hide_a_difference():
+    assert gap([-3e38, 1.0, 2.0], [-3e38, 1.0, 2.5]) == 0.25
+
+
+def test_integers_must_match_exactly():
+    assert gap([50_000, 7], [50_001, 7]) == 1
+
+
+@pytest.mark.parametrize("actual", [[1.0, np.nan], [[1.0, 2.0]], np.float32([1, 2])])
+def test_a_new_nan_shape_or_type_is_infinitely_far(actual):
+    assert gap([1.0, 2.0], actual) == np.inf
+
+
+def test_constant_and_saturated_outputs_are_dull():
+    cases = [
+        {"constant": noise(50), "binary": noise(50, seed=seed) > 0, "free": noise(50, seed=seed)}
+        for seed in range(3)
+    ]
+    assert dull_outputs(cases) == ["constant", "binary"]

@@ -1,0 +1,126 @@
+"""The search's decisions. Candidates are placed and proven on ORT; only the clock is given."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+
+from ortdoctor.fixes.admission import Admission
+from ortdoctor.fixes.candidates import Builder
+from ortdoctor.fixes.proof.cases import choose_cases
+from ortdoctor.fixes.proof.prover import Prover
+from ortdoctor.fixes.runner import Runner
+from ortdoctor.fixes.search import Search
+from ortdoctor.fixes.transform import Target, Transform
+from ortdoctor.measure.statistics import compare
+from ortdoctor.model.describe import describe
+from ortdoctor.model.file import open_model
+from ortdoctor.progress import Budget
+from ortdoctor.runtime.inputs.workload import Workload
+from ortdoctor.runtime.session import skeleton_of
+from ortdoctor.schema.options import WorkloadOptions
+from tests.support.models import noise, parse, save
+
+
+def transform(name, gain=1.0, *, op_type="Identity", **fields):
+    """Inserts a node after the first, and marks the model as `gain` times as fast."""
+
+    def apply(model, target):
+        first = model.graph[0]
+        readers, node = first.outputs[0].uses(), ir.node(op_type, first.outputs, name=name)
+        model.graph.insert_after(first, node)
+        for reader, position in readers:
+            reader.replace_input_with(position, node.outputs[0])
+        model.metadata_props[name] = str(gain)
+        return 1
+
+    return Transform(name, name, apply, **fields)
+
+
+def given_race(self, old, new, scenarios, budget):
+    times = (1 / math.prod(float(p.value) for p in s.proto.metadata_props) for s in (old, new))
+    return [compare(*([ms] * 3 for ms in times))]
+
+
+@pytest.fixture
+def search(shared_worker, tmp_path, monkeypatch):
+    monkeypatch.setattr(Search, "_race", given_race)
+
+    def search(*transforms, providers=("cpu",), shares=None):
+        text = "g (float[n,8] x) => (float[n,8] y) { a = MatMul (x, w) y = Add (a, b) }"
+        file = open_model(save(parse(text, w=noise(8, 8), b=np.float32(1)), tmp_path))
+        runner, base = Runner(shared_worker, Budget(60), threads=1), skeleton_of(file)
+        workload = Workload(describe(file), WorkloadOptions())
+        cases = choose_cases(runner, base, workload)
+        prover = Prover(runner, base, cases.feeds, cases.outputs)
+        admission = Admission(runner, base, prover, workload, providers)
+        found = Search(runner, Builder(runner, base, Target()), admission, [{}], shares or {})
+        found.run(transforms)
+        return found
+
+    return search
+
+
+def statuses(found):
+    return {step.fix: step.status for step in found.steps}
+
+
+def test_only_what_wins_is_kept(search):
+    found = search(transform("fast", 1.3), transform("slow", 0.7), transform("idle"))
+    assert statuses(found) == {"fast": "kept", "slow": "dropped", "idle": "dropped"}
+    assert found.winner.speedup.ratio == pytest.approx(1.3)
+
+
+def test_small_gains_that_win_together_are_kept(search):
+    small = [transform(name, 1.03) for name in "abc"]
+    assert set(statuses(search(transform("large", 1.5), *small)).values()) == {"kept"}
+    assert set(statuses(search(*small)).values()) == {"kept"}
+
+
+def test_a_small_gain_alone_is_noise(search):
+    assert search(transform("small", 1.03)).winner is None
+    assert statuses(search(transform("large", 1.5), transform("small", 1.03)))["small"] == "dropped"
+
+
+def test_a_cure_is_kept_unless_it_loses(search):
+    cures = transform("free", cures="a-rule"), transform("costly", 0.8, cures="a-rule")
+    found = search(*cures, transform("idle"))
+    assert statuses(found) == {"free": "kept", "costly": "dropped", "idle": "dropped"}
+
+
+def test_a_wrong_rewrite_is_refused_however_fast_and_the_others_stay(search):
+    found = search(transform("a", 1.2), transform("wrong", 9, op_type="Relu"), transform("b", 1.2))
+    assert statuses(found) == {"a": "kept", "wrong": "refused", "b": "kept"}
+    assert found.steps[1].proof.verdict == "different"
+
+
+def test_a_rewrite_that_breaks_or_raises_costs_only_itself(search):
+    raising = Transform("raises", "raises", lambda model, target: 1 // 0)
+    found = search(raising, transform("invalid", 2, op_type="Nonsense"), transform("fine", 1.2))
+    assert statuses(found) == {"raises": "dropped", "invalid": "refused", "fine": "kept"}
+    assert "Nonsense" in found.steps[1].quote
+
+
+def test_a_rewrite_may_not_add_a_fallback_on_a_provider_under_review(search):
+    def add_cpu_only_node(model, target):
+        last = model.graph[-1]
+        scaled = ir.node(
+            "Scaler", [last.inputs[0]], {"offset": [0.0], "scale": [1.0]}, domain="ai.onnx.ml"
+        )
+        model.graph.insert_before(last, [scaled])
+        last.replace_input_with(0, scaled.outputs[0])
+        model.opset_imports["ai.onnx.ml"] = 1
+        model.metadata_props["gain"] = "2"
+        return 1
+
+    rewrite = Transform("scaler", "scaler", add_cpu_only_node)
+    assert statuses(search(rewrite)) == {"scaler": "kept"}
+    [step] = search(rewrite, providers=("cuda",)).steps
+    assert step.status == "refused"
+    assert "1 CPU node and 2 copies on CUDA" in step.reason
+
+
+def test_the_profile_rules_out_rewrites_with_nothing_to_win(search):
+    hot, cold = (transform(op, 1.5, operators=frozenset({op})) for op in ("MatMul", "Add"))
+    assert statuses(search(hot, cold, shares={"MatMul": 0.999, "Add": 0.001})) == {"MatMul": "kept"}
