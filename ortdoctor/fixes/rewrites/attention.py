@@ -47,7 +47,7 @@ class _Attention:
         self.operands.append((value, order))
 
     def sizes(self, axis: int) -> list[int | None]:
-        return [size(value, order[axis]) for value, order in self.operands]
+        return [_split_size(value, order[axis]) for value, order in self.operands]
 
 
 @for_each("Softmax")
@@ -68,6 +68,14 @@ def fuse(softmax: ir.Node, editor: Editor) -> None:
         new = editor.replacing(merge.outputs[0] if merge else context)
         result = _build(found, new)
         new.commit(result if merge else new.transpose(result, _HEADS_FIRST))
+
+
+def _split_size(value: ir.Value, axis: int) -> int | None:
+    """Also the head count of `x.view(batch, tokens, -1, width)`, which inference leaves free."""
+    if size(value, axis) or axis != 2 or (reshape := produced_by(value, "Reshape")) is None:
+        return size(value, axis)
+    whole, width = size(operand(reshape, 0), -1), size(value, 3)
+    return whole // width if whole and width and rank(operand(reshape, 0)) == 3 else None
 
 
 def _scaling(value: ir.Value) -> tuple[ir.Value, float] | None:

@@ -9,6 +9,7 @@ from tests.support.rewriting import (
     assert_left_alone,
     assert_rewritten,
     declare,
+    integers,
     operators,
     result,
     with_output,
@@ -64,6 +65,14 @@ def test_every_spelling_is_fused(keys, scores, end, mask, guard, opset):
     assert not {"Softmax", "MatMul"} & set(
         operators(assert_rewritten("attention", model, feeds=feeds))
     )
+
+
+def test_a_head_count_that_the_reshape_leaves_free_is_worked_out():
+    body = """tokens = Shape<end = 2>(x)  shape = Concat<axis = 0>(tokens, split)
+        r = Reshape(x, shape)  h = Transpose<perm = [0, 2, 1, 3]>(r)
+        t = Transpose<perm = [0, 2, 3, 1]>(r)  s = MatMul(h, t)  p = Softmax(s)  y = MatMul(p, h)"""
+    model = parse(f"g(float[?, ?, 8] x) => ({result(4)}) {{ {body} }}", split=integers(-1, 4))
+    assert "MultiHeadAttention" in operators(assert_rewritten("attention", model))
 
 
 @pytest.mark.parametrize("blocked", [-np.inf, np.finfo(np.float32).min])
