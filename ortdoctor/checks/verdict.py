@@ -6,7 +6,7 @@ from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.providers import provider_label
 from ortdoctor.schema.report import Report
-from ortdoctor.schema.words import QUOTED, counted, duration, listed
+from ortdoctor.schema.words import QUOTED, duration, listed
 
 
 def verdict(report: Report) -> str:
@@ -68,5 +68,4 @@ def _of_healthy_model(report: Report) -> str:
         return (
             f"No fault found: a run takes {duration(median)} on this CPU{gpus and ', and '}{gpus}."
         )
-    notes = f", apart from {counted(len(report.findings), 'note')}" if report.findings else ""
-    return f"No fault shows in the file{notes}{gpus and ': '}{gpus}. Its speed was not measured."
+    return f"No fault shows in the file{gpus and ': '}{gpus}. Its speed was not measured."

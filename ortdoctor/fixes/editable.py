@@ -10,6 +10,7 @@ from onnx_ir.passes.common import InlinePass, NameFixPass, ShapeInferencePass
 
 from ortdoctor.fixes.deadline import OutOfTime, time_limit
 from ortdoctor.fixes.weights import attach_weights, bytes_in_memory, write_new_weights
+from ortdoctor.model.convert import typed_value
 from ortdoctor.model.dimensions import free_dimensions, with_labelled_dimensions
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.walk import all_graphs, all_nodes
@@ -24,7 +25,9 @@ for _library in ("onnx_ir", "onnx_shape_inference", "onnxscript"):
 
 def to_editable(source: InMemory) -> ir.Model:
     """The model with shapes inferred from its inputs alone, as declared ones can be wrong."""
-    model = ir.serde.deserialize_model(with_shapes(with_plain_dimensions(source.proto)))
+    proto = with_shapes(with_plain_dimensions(source.proto))
+    _forget_map_types(proto)
+    model = ir.serde.deserialize_model(proto)
     if "ai.onnx" in model.opset_imports:
         model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
     if model.functions:  # Those that onnx's own inliner had to leave.
@@ -35,6 +38,14 @@ def to_editable(source: InMemory) -> ir.Model:
             model.graph.inputs.remove(value)
     attach_weights(model, source.data_folder)
     return model
+
+
+def _forget_map_types(proto: onnx.ModelProto) -> None:
+    """onnx-ir cannot hold them. `restore_declarations` puts back those of inputs and outputs."""
+    for graph in all_graphs(proto.graph):
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            if "map(" in (typed_value(info.type).dtype or ""):
+                info.ClearField("type")
 
 
 def with_plain_dimensions(proto: onnx.ModelProto) -> onnx.ModelProto:

@@ -32,15 +32,16 @@ def summarize(trace: Trace, source: Graph | None = None, executed: Graph | None 
     """Per run, without the first if there are more. The graphs map nodes back through fusions."""
     runs = trace.runs[1:] or trace.runs
     origins = Origins(source, executed)
-    nodes = _per_run(_split(trace.kernels, runs), origins)
+    by_run = _split(trace.kernels, runs)
+    nodes = _per_run(by_run, origins)
     total = sum(node.ms for node in nodes)
     providers = _grouped(nodes, lambda node: node.kernel.provider, total)
     return Profile(
         provider=next((name for name in providers if name != "cpu"), "cpu"),
         run_count=len(runs),
         run_ms=median(duration for _, duration in runs) / 1000 if runs else total,
-        kernel_ms=sum(node.ms for node in nodes if not _is_copy(node)),
-        copy_ms=sum(node.ms for node in nodes if _is_copy(node)),
+        kernel_ms=_median_ms(by_run, copies=False),
+        copy_ms=_median_ms(by_run, copies=True),
         operators=[
             OperatorCost(*cost, *key)
             for key, cost in _grouped(
@@ -68,7 +69,7 @@ def _per_run(runs: list[list[Kernel]], origins: Origins) -> list[_Executed]:
     seen: dict[tuple[str, str], list[Kernel]] = defaultdict(list)
     for index, run in enumerate(runs):
         for kernel in run:
-            times[kernel.name, kernel.op_type][index] += max(0, kernel.duration - kernel.nested)
+            times[kernel.name, kernel.op_type][index] += kernel.own
             seen[kernel.name, kernel.op_type].append(kernel)
     return [
         _Executed(
@@ -81,8 +82,9 @@ def _per_run(runs: list[list[Kernel]], origins: Origins) -> list[_Executed]:
     ]
 
 
-def _is_copy(node: _Executed) -> bool:
-    return node.kernel.op_type.startswith("Memcpy")
+def _median_ms(runs: list[list[Kernel]], *, copies: bool) -> float:
+    totals = (sum(k.own for k in run if k.op_type.startswith("Memcpy") == copies) for run in runs)
+    return median(totals) / 1000
 
 
 def _grouped(

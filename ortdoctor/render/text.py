@@ -10,9 +10,11 @@ from ortdoctor.render.cards import provider_cards
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
+from ortdoctor.schema.words import listed
 
 _STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
 _LONGEST_PARAGRAPH = 700
+_NOTES = 4
 _HOT_OPERATORS = 4
 
 
@@ -78,7 +80,8 @@ def _heading(report: Report, screen: Screen) -> Iterator[str]:
 def _workload(report: Report, screen: Screen) -> Iterator[str]:
     rows = []
     if run := next((run for run in report.runs if run.status == "ok" and run.shapes), None):
-        rows.append(("Inputs", phrases.shapes_text(run.shapes)))
+        shapes = [phrases.shapes_text({name: shape}) for name, shape in run.shapes.items()]
+        rows.append(("Inputs", listed(shapes)))
     for profile in report.measurements.profiles[:1]:
         if hottest := sorted(profile.operators, key=lambda cost: -cost.ms)[:_HOT_OPERATORS]:
             rows.append(("Time in", ", ".join(f"{op.op_type} {op.share:.0%}" for op in hottest)))
@@ -116,7 +119,7 @@ def _finding(finding: Finding, screen: Screen) -> Iterator[str]:
     marks = ", ".join(filter(None, [finding.basis, finding.since_baseline]))
     yield screen.line(f"{finding.severity}: {finding.rule} ({marks})", finding.severity)
     yield screen.paragraph(finding.message, "  ")
-    if finding.quote and finding.severity == "error":
+    if finding.quote:
         yield screen.paragraph(finding.quote, "  > ", "dim")
     if finding.remedy:
         yield from _remedy(finding.remedy, screen)
@@ -139,11 +142,15 @@ def _proven_fixes(report: Report, screen: Screen) -> Iterator[str]:
 
 
 def _notes(report: Report, screen: Screen) -> Iterator[str]:
-    for note in report.findings:
-        if note.severity == "note":
-            yield screen.paragraph(f"{note.rule} ({note.basis}): {note.message}", "note: ")
-            if note.remedy and note.remedy.speedup:
-                yield from _remedy(note.remedy, screen)
+    notes = [finding for finding in report.findings if finding.severity == "note"]
+    for note in notes[:_NOTES]:
+        yield screen.paragraph(f"{note.rule} ({note.basis}): {note.message}", "note: ")
+        if note.rule == "run-failed":
+            yield screen.paragraph(note.quote, "  > ", "dim")
+        if note.remedy and (note.remedy.speedup or note.rule == "run-failed"):
+            yield from _remedy(note.remedy, screen)
+    if rest := list(dict.fromkeys(note.rule for note in notes[_NOTES:])):
+        yield screen.paragraph(f"{', '.join(rest)} (see --html)", "More notes: ", "dim")
 
 
 def _baseline(report: Report, screen: Screen) -> Iterator[str]:

@@ -32,6 +32,10 @@ class Kernel:
     nested: float = 0.0
     """The part of the duration that was spent in the nodes of its subgraphs."""
 
+    @property
+    def own(self) -> float:
+        return max(0.0, self.duration - self.nested)
+
 
 @dataclass
 class Trace:

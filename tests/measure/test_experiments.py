@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
-from ortdoctor import diagnose
+from ortdoctor import diagnose, fix
 from ortdoctor.model.demo import demo_model
 from tests.support import field
 from tests.support.models import noise, parse, save
@@ -53,7 +54,7 @@ def test_options_are_raced_with_their_samples_kept(report):
 def test_a_loop_body_is_not_counted_twice(tmp_path):
     profile = diagnose(save(field.loop_over_rows(), tmp_path), budget=3).measurements.profiles[0]
     assert {cost.op_type: cost.calls for cost in profile.operators}["Gather"] == 512
-    assert profile.kernel_ms <= profile.run_ms * 1.25  # Medians of parts need not add up.
+    assert profile.kernel_ms <= profile.run_ms
 
 
 def test_what_does_not_fit_in_the_budget_is_listed(tmp_path):
@@ -88,10 +89,13 @@ def test_a_second_scenario_that_fails_leaves_the_first(tmp_path):
         "g (float[N,4] x) => (int4[N,4] y) {y = QuantizeLinear<output_dtype = 22>(x, scale)}",
     ],
 )
-def test_odd_values_get_a_full_report(tmp_path, graph):
+def test_odd_values_get_a_full_report_and_can_be_fixed(tmp_path, graph):
     imports = {"ai.onnx.ml": 3}
     model = parse(graph, opset=21, ir_version=10, imports=imports, scale=np.float32(0.5))
-    report = diagnose(save(model, tmp_path), budget=1.5)
+    model.graph.initializer.append(numpy_helper.from_array(noise(1), "unused"))
+    path = save(model, tmp_path)
+    assert fix(path, tmp_path / "fixed.onnx", budget=5).fix.status != "refused"
+    report = diagnose(path, budget=1)
     assert report.runs[0].status == "ok"
     assert report.complete
     assert not [finding for finding in report.findings if finding.severity == "error"]

@@ -1,11 +1,13 @@
 """Models that no runtime loads."""
 
+import re
 from collections.abc import Iterator
 
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.model import Model
+from ortdoctor.schema.words import quoted
 
 _EXPORT_AGAIN = "Export the model again. If a tool edited it, check the original as well."
 
@@ -39,6 +41,18 @@ def external_data_missing(model: Model, _: Evidence) -> Iterator[Observation]:
             details=problems[1:],
             extent=len(problems),
             remedy=Remedy("Put each whole weights file in the model's folder, under its own name."),
+        )
+
+
+@model_rule("missing-locale")
+def missing_locale(_: Model, evidence: Evidence) -> Iterator[Observation]:
+    message = evidence.load_failure.message if evidence.load_failure else ""
+    if found := re.search(r"Failed to construct locale with name:([\w.@-]*)", message):
+        yield Observation(
+            f"This model will not load here: it needs the locale {quoted(found[1])}, which is "
+            "not installed.",
+            basis="measured",
+            remedy=Remedy("Install it, or set the StringNormalizer's `locale` to `C.UTF-8`."),
         )
 
 

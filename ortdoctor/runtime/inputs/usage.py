@@ -3,9 +3,10 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ortdoctor.runtime.inputs.categories import Categories, known_categories
 from ortdoctor.schema.graph import Graph, Node
 from ortdoctor.schema.model import Model, TensorInfo
 
@@ -56,15 +57,20 @@ class Usage:
     kind: Kind
     index_limit: int | None = None
     """The size of the smallest table that the input indexes."""
+    categories: Categories = field(default_factory=dict)
 
 
 def element_dtype(info: TensorInfo) -> str:
-    """ "float32" for float32, and for seq(float32) and optional(float32) too."""
+    """The type of the elements, also inside a sequence, a map or an optional."""
     return str(re.findall(r"\w+", info.dtype)[-1])
 
 
 def input_usages(model: Model) -> dict[str, Usage]:
-    return {info.name: _usage(model, info) for info in model.facts.inputs}
+    categories = known_categories(model.graph)
+    return {
+        info.name: replace(_usage(model, info), categories=categories[info.name])
+        for info in model.facts.inputs
+    }
 
 
 def _usage(model: Model, info: TensorInfo) -> Usage:

@@ -29,6 +29,8 @@ class Context:
 
 
 def describe_values(usage: Usage, context: Context) -> str:
+    if usage.categories:
+        return "categories that the model knows"
     return {
         "image": "a synthetic picture with lines of text-like strokes",
         "audio": "a tone with noise",

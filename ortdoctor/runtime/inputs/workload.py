@@ -113,6 +113,9 @@ class Workload:
         if usage.kind == "image" and dtype.kind in "iu":
             values = (values + 1) * 127.5 if dtype != np.int8 else values * 127
         array = np.array(values, dtype, order="C")
+        for column, allowed in usage.categories.items():
+            cells = array[:, column] if array.ndim == 2 else array
+            cells[...] = random.choice(allowed, cells.shape).astype(dtype)
         return [array, array] if "seq(" in info.dtype else array
 
     def _context(self, case: Case, seed: int) -> Context:

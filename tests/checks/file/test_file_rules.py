@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -136,3 +138,12 @@ def test_declared_shapes_are_held_against_a_run(tmp_path):
     assert not fired("wrong-declared-shape", evidence)
     evidence.runs = [Run("cpu", "ok", output_shapes={"y": [4, 1]})]
     assert "declared as [1, 4], but is [4, 1]" in fired("wrong-declared-shape", evidence).message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="locale names differ")
+@pytest.mark.parametrize(("locale", "errors"), [("xx_XX", ["missing-locale"]), ("C.UTF-8", [])])
+def test_a_missing_locale_is_not_blamed_on_the_graph(tmp_path, locale, errors):
+    node = f'StringNormalizer<case_change_action = "LOWER", locale = "{locale}">'
+    model = parse(f"g (string[2] x) => (string[?] y) {{y = {node}(x)}}")
+    report = diagnose(save(model, tmp_path), static=True)
+    assert [f.rule for f in report.findings if f.severity == "error"] == errors

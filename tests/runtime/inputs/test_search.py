@@ -44,3 +44,15 @@ def test_a_gather_error_gives_the_index_range(search):
 def test_a_size_that_the_user_gave_is_never_changed(search):
     with pytest.raises(WorkerError, match="cannot be reshaped"):
         search("float[T] x", "y = Reshape(x, s)", WorkloadOptions(dims={"T": 5}), s=np.array([64]))
+
+
+def test_a_table_gets_categories_that_its_encoders_know(search):
+    body = """table = Concat<axis = 1>(age, rooms)
+        column = ai.onnx.ml.ArrayFeatureExtractor(table, second)
+        a = ai.onnx.ml.OneHotEncoder<cats_int64s = [500, 700], zeros = 0>(column)
+        b = ai.onnx.ml.OneHotEncoder<cats_strings = ["Oslo", "Rome"], zeros = 0>(city)
+        y = Add(a, b)"""
+    declared = "int64[N,1] age, int64[N,1] rooms, string[N,1] city"
+    found = search(declared, body, imports={"ai.onnx.ml": 1}, second=np.array([1]))
+    assert found.values["rooms"] == found.values["city"] == "categories that the model knows"
+    assert found.notes == []
