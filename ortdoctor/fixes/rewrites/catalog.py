@@ -148,7 +148,7 @@ REWRITES = (
         "Use Winograd's method for wide convolutions",
         winograd.rewrite,
         operators=_CONVS,
-        caution=f"makes their weights larger, and {_FOR_THE_CPU}",
+        caution=f"makes the weights larger, and {_FOR_THE_CPU}",
     ),
     Transform(
         "conv-transpose",

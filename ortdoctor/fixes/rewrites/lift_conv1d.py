@@ -19,6 +19,7 @@ from ortdoctor.fixes.rewrites.matching import (
 from ortdoctor.fixes.transform import Target
 
 _HEIGHT = 2
+_WIDEST_BLOCK = 16
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid")
 
 
@@ -47,8 +48,16 @@ def _lift_conv(conv: ir.Node, editor: Editor) -> bool:
     new = editor.replacing(conv.outputs[0])
     # ORT folds the Unsqueeze of the weights at load, so they need not be read here.
     x, kernel = (_lifted(operand(conv, index), new) for index in (0, 1))
+    if extra := _missing_channels(conv, weights.shape.numpy()[1]):
+        x, kernel = (new.op("Pad", value, [0, 0, 0, 0, 0, extra, 0, 0]) for value in (x, kernel))
     _commit(new.like(conv, x, kernel, *conv.inputs[2:], **changed), conv, new)
     return True
+
+
+def _missing_channels(conv: ir.Node, input_count: int) -> int:
+    """ORT blocks a wide input only if its channels come in fours, and a spectrum has one more."""
+    is_dense = conv.attributes.get_int("group", 1) == 1
+    return -input_count % 4 if is_dense and input_count > _WIDEST_BLOCK else 0
 
 
 def _lift_elementwise(node: ir.Node, editor: Editor) -> None:

@@ -30,6 +30,13 @@ def test_a_conv_is_lifted_with_its_attributes(taps, stride, dilation, group, pad
     assert operators(assert_rewritten("lift-conv1d", model))[-2:] == ["Conv", "Squeeze"]
 
 
+@given(count=st.integers(17, 24), opset=st.integers(11, 21))
+def test_a_wide_input_is_padded_to_a_multiple_of_four_channels(count, opset):
+    text = f"g(float[n, {count}, 5] x) => ({result(3)}) {{ y = Conv(x, w) }}"
+    rewritten = assert_rewritten("lift-conv1d", parse(text, opset=opset, w=noise(8, count, 3)))
+    assert ("Pad" in operators(rewritten)) == (count % 4 != 0)
+
+
 def residual(shift=(4, 1)):
     body = "a = Conv(x, w)  r = LeakyRelu(a)  s = Add(r, shift)  b = Conv(s, w)  y = Add(b, a)"
     text = f"g(float[n, 4, 4] x) => ({result(3)}) {{ {body} }}"
