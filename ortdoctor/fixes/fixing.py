@@ -10,7 +10,8 @@ from ortdoctor.fixes.freeze import FrozenShapes, fits
 from ortdoctor.fixes.named import NamedFixes
 from ortdoctor.fixes.outcome import cautions, proof_warnings, record_race, summary_of
 from ortdoctor.fixes.proof.cases import Cases, choose_cases, settle_scenarios
-from ortdoctor.fixes.proof.prover import ROUNDING, Prover, chained
+from ortdoctor.fixes.proof.gaps import ROUNDING
+from ortdoctor.fixes.proof.prover import Prover, chained
 from ortdoctor.fixes.refusal import Refusal
 from ortdoctor.fixes.request import Request
 from ortdoctor.fixes.rewrites.catalog import REWRITES

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ortdoctor.fixes.proof.gaps import gaps
-from ortdoctor.fixes.proof.prover import ROUNDING
+from ortdoctor.fixes.proof.gaps import ROUNDING, gaps
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.runtime.inputs.workload import Workload
 from ortdoctor.runtime.session import InMemory

@@ -7,6 +7,7 @@ from itertools import chain, islice, repeat
 from ortdoctor.fixes.proof.gaps import Outputs
 from ortdoctor.fixes.proof.seeding import is_random
 from ortdoctor.fixes.runner import Runner
+from ortdoctor.progress import Budget
 from ortdoctor.runtime.client import WorkerError
 from ortdoctor.runtime.inputs.search import make_runnable
 from ortdoctor.runtime.inputs.workload import Case, Workload
@@ -16,6 +17,7 @@ from ortdoctor.schema.words import listed, quoted, shape_text
 _FEWEST_EXTRA, _MOST_EXTRA = 2, 7
 _MOST_VARIATIONS = 5
 _BUDGET_SHARE = 0.04
+_SHORTEST_S = 0.5
 _MAX_OUTPUT_BYTES = 100_000_000
 
 
@@ -58,7 +60,7 @@ def choose_cases(
     chosen, held_bytes, refusals = Cases([], []), 0, 0
     scenarios = [workload.feeds(case) for case in workload.cases]
     with runner.open(source) as session:
-        budget = runner.budget.share(_BUDGET_SHARE)
+        budget = Budget(max(_SHORTEST_S, runner.budget.left * _BUDGET_SHARE))
         for feeds in chain(scenarios, filter(fits, _further(workload))):
             try:
                 result = session.run(feeds, with_values=True)

@@ -11,6 +11,8 @@ from ortdoctor.runtime.difference import difference
 
 Outputs = Mapping[str, Any]
 
+ROUNDING = 1e-4
+"""Differences up to this share of an output are rounding, in any float32 model."""
 MASKED = 9000.0
 """Larger values may be a mask's stand-in for infinity, and must not set an output's scale."""
 _FAINT = 0.01
@@ -71,7 +73,9 @@ def _is_telling(outputs: list[Any]) -> bool:
     if all(np.array_equal(sample, samples[0]) for sample in samples):
         return False
     values = np.concatenate([s[:: s.size // _SAMPLE_SIZE + 1] for s in samples])
+    needed = _MIN_LEVELS
     if values.dtype.kind == "f":
+        needed = min(needed, max(values.size, 3))
         values = values[np.abs(values) < MASKED].astype(np.float64)
         values = np.round(values / (_scale(values) or 1.0) * _LEVELS)
-    return len(set(values.tolist())) >= _MIN_LEVELS
+    return len(set(values.tolist())) >= needed

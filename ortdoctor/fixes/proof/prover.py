@@ -5,30 +5,27 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from ortdoctor.fixes.onnx_tools import evaluate
 from ortdoctor.fixes.proof.changes import changes
-from ortdoctor.fixes.proof.gaps import Outputs, dull_outputs, gaps
+from ortdoctor.fixes.proof.gaps import ROUNDING, Outputs, dull_outputs, gaps
 from ortdoctor.fixes.proof.inner import tap, tensors_before, with_taps
-from ortdoctor.fixes.proof.regions import side_by_side
+from ortdoctor.fixes.proof.nudging import nudged_inputs, nudged_vectors
+from ortdoctor.fixes.proof.regional import compare_regions
 from ortdoctor.fixes.proof.seeding import is_random
 from ortdoctor.fixes.runner import Runner
-from ortdoctor.fixes.versions import opset_of
 from ortdoctor.runtime.client import WorkerError
 from ortdoctor.runtime.session import Feeds, InMemory
 from ortdoctor.schema.fix import Proof
 from ortdoctor.schema.measurement import OptimizationLevel
 from ortdoctor.schema.words import counted, listed_names, quoted
 
-ROUNDING = 1e-4
-"""Differences up to this share of an output are rounding, in any float32 model."""
 _WIDEST = 0.01
 """A tolerance above this could hide a real fault."""
 _MARGIN = 4
 """A few probes find less than the worst that rounding can do."""
-_PROBE_COUNT = 3
+_REGION_CASES = 3
 
 
 class Prover:
@@ -100,16 +97,14 @@ class Prover:
 
     @cached_property
     def _sensitivity(self) -> dict[str, float]:
-        """How far each output moves on a one-ulp change of the inputs, or without ORT's fusions."""
+        """How far each output moves on a nudge to the inputs and biases, or without fusions."""
         assert self._expected is not None
-        cases = self._cases[:_PROBE_COUNT]
-        probes = []
-        if any(_is_float(value) for value in cases[0].values()):
-            probes.append(self._run(self.original, [_nudged(case) for case in cases]))
+        nudged = [nudged_inputs(case) for case in self._cases]
+        probes = [self._run(nudged_vectors(self.original), nudged)]
         if self._loads:
-            probes.append(self._run(self.original, cases, "disabled"))
+            probes.append(self._run(self.original, self._cases, "disabled"))
         moves = [gaps(self._expected, probe) for probe in probes]
-        return {name: max((m[name] for m in moves), default=0.0) for name in self._expected[0]}
+        return {name: max(move[name] for move in moves) for name in self._expected[0]}
 
     def _by_inner_tensors(self, candidate: InMemory, dull: list[str], outer: Proof) -> Proof:
         before = tensors_before(dull, self.original.proto, candidate.proto)
@@ -123,33 +118,29 @@ class Prover:
             gap, flat = max(gaps(expected, actual).values()), dull_outputs(expected)
             silent = [output for output in dull if all(tap(n) in flat for n in before[output])]
         if gap > _MARGIN * self._rounding:
-            return self._inconclusive(f"Tensors before {listed_names(dull)} differ by {gap:.0e}.")
+            doubt = f"The tensors before {listed_names(dull)} differ by {gap:.0e}."
+            return replace(outer, verdict="inconclusive", method=doubt)
         if silent:
-            return self._inconclusive(f"{listed_names(silent)} hardly changes with the inputs.")
+            doubt = f"The inputs hardly change {listed_names(silent)}, so a fault might not show."
+            return replace(outer, verdict="inconclusive", method=doubt)
         method = f"{outer.method} So were inner tensors, since {listed_names(dull)} saturates."
         return replace(outer, difference=max(gap, outer.difference or 0.0), method=method)
 
     def _by_regions(self, candidate: InMemory, whole: Proof) -> Proof:
-        changed = changes(self.original, candidate)
-        if not changed.nodes:
-            return Proof("equal", whole.difference, None, 0, "Every node is as it was.")
-        model = side_by_side(self.original, candidate, changed)
-        if not model.compared or opset_of(self.original.proto) != opset_of(candidate.proto):
-            return whole
-        try:
-            results = self._runner.outputs(model.source, self._cases[:_PROBE_COUNT])
-        except WorkerError as error:
-            if error.failure.kind != "error":
-                raise
-            return whole
-        gap = max(map(model.largest_gap, results))
-        if gap > self._rounding or all(map(model.is_silent, results)):
+        cases = self._cases[:_REGION_CASES]
+        regions = compare_regions(self._runner, self.original, candidate, cases)
+        if regions is None or regions.gap > self._rounding:
             return replace(whole, method=f"{whole.method} The rewritten regions prove no more.")
         method = (
-            f"{whole.method} So {counted(len(model.compared), 'rewritten tensor')} were each "
-            "compared on the original's own inputs to them."
+            f"{whole.method} So the changed nodes were run on the original's own tensors, and "
+            f"{counted(regions.tensor_count, 'result')} compared."
+            if regions.tensor_count
+            else f"{whole.method} But every node computes what it did."
         )
-        return Proof("equal", gap, self._rounding, len(results), method, regional=True)
+        if whole.difference is not None and whole.difference <= self._rounding:
+            gap = max(regions.gap, whole.difference)
+            return replace(whole, verdict="equal", difference=gap, method=method)
+        return Proof("equal", regions.gap, self._rounding, len(cases), method, regional=True)
 
     def _run(
         self, source: InMemory, cases: Sequence[Feeds], level: OptimizationLevel = "all"
@@ -172,16 +163,3 @@ def chained(first: Proof, second: Proof) -> Proof:
     if weaker.verdict != "equal" or weaker.regional:
         return weaker
     return replace(first, difference=(first.difference or 0.0) + (second.difference or 0.0))
-
-
-def _is_float(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
-
-
-def _nudged(feeds: Feeds) -> Feeds:
-    """Each float one step away. Whole numbers stay, as they are often sizes, switches or masks."""
-
-    def nudge(array: Any) -> Any:
-        return np.where(array == np.round(array), array, np.nextafter(array, array * 2))
-
-    return {name: nudge(value) if _is_float(value) else value for name, value in feeds.items()}

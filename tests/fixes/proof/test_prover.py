@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from ortdoctor.fixes.proof.cases import choose_cases
 from ortdoctor.fixes.proof.gaps import dull_outputs, gaps
@@ -114,6 +115,25 @@ def test_a_model_that_amplifies_rounding_is_proven_region_by_region(prove):
     wrong = prove(original, model_of(CHAOTIC.format("a = Div (x, near_three)")))
     assert wrong.verdict == "inconclusive"
     assert "could hide a fault" in wrong.method
+
+
+def test_regions_are_compared_across_opsets(prove):
+    original = model_of(CHAOTIC.format("a = Softmax <axis = 1> (x)"))
+    swapped = "t = Transpose <perm = [0, 2, 1]> (x) s = Exp (t) z = ReduceSum <axes = [2]> (s)"
+    right = f"{swapped} d = Div (s, z) a = Transpose <perm = [0, 2, 1]> (d)"
+    assert prove(original, model_of(CHAOTIC.format(right), opset=12)).regional
+    relabelled = model_of(CHAOTIC.format("a = Softmax <axis = 1> (x)"), opset=12)
+    assert prove(original, relabelled).verdict == "inconclusive"
+
+
+def test_sensitivity_is_found_in_a_model_whose_inputs_are_integers(prove):
+    def lookup(body):
+        model = model_of("x = Gather (table, input_ids) " + body, "int64[batch,length] input_ids")
+        model.graph.initializer.append(numpy_helper.from_array(noise(64), "table"))
+        return model
+
+    original = lookup(CHAOTIC.format("a = Div (x, three)"))
+    assert prove(original, lookup(CHAOTIC.format("a = Mul (x, third)"))).regional
 
 
 def test_a_weight_that_changed_under_its_name_counts_as_a_change(prove):

@@ -1,7 +1,6 @@
-"""Compares each rewritten region alone, for models that amplify rounding beyond any use.
+"""The original, with a candidate's changed nodes added beside it and compared in the graph.
 
-The original is run with the candidate's changed nodes added beside it. They read the original's
-tensors, so no difference is carried from one region to the next.
+They read the original's tensors, so no difference is carried from one region to the next.
 """
 
 import math
