@@ -36,7 +36,7 @@ def why_unoptimized(table: Table, *, loads: bool) -> str:
             f"{start} ORT {release_text(table.reviewed)} is too old to run here. It uses the "
             f"kernels of {table.version}, within the older release's opsets."
         )
-    return f"{start} no runtime ran. `--ort {release_text(table.release)}` makes it exact."
+    return f"{start} no runtime optimized it. `--ort {release_text(table.release)}` makes it exact."
 
 
 def _past_last_directml(table: Table) -> bool:

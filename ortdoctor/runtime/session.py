@@ -13,6 +13,7 @@ from onnx import ModelProto
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.skeleton import MalformedError, read_skeleton
 from ortdoctor.runtime.client import DEFAULT_TIMEOUT_S, Worker, WorkerError
+from ortdoctor.runtime.staging import needs_a_file, staged
 from ortdoctor.runtime.worker.values import pack, unpack
 from ortdoctor.schema.measurement import Failure, OptimizationLevel, SessionConfig
 from ortdoctor.schema.providers import ort_name, provider_id
@@ -79,6 +80,11 @@ class Session:
             "profile_to": profile and str(worker.scratch_path("-profile")),
             "save_to": save_to and str(save_to),
         }
+        if isinstance(source, InMemory) and needs_a_file(worker):
+            try:
+                source = staged(worker, source.proto, source.data_folder)
+            except OSError as error:
+                raise WorkerError(NOT_SAVED) from error
         if isinstance(source, InMemory):
             place = {"model": source.proto.SerializeToString(), "folder": str(source.data_folder)}
         else:
