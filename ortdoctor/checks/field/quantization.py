@@ -59,7 +59,7 @@ def signed_activations(model: Model, evidence: Evidence) -> Iterator[Observation
         remedy=Remedy(
             "Use uint8 activations, or quantize again in the QDQ format.",
             fix_command(model, evidence),
-            fix="unsigned-quantization",
+            fix="unsigned-activations",
         ),
         cost=15,
     )

@@ -67,9 +67,14 @@ REWRITES = (
     ),
     Transform(
         "unsigned-quantization",
-        "Store int8 tensors as uint8",
-        unsigned.shift_to_uint8,
-        caution="can saturate in QLinearConv and QLinearMatMul on an x64 processor without VNNI; "
+        "Store ConvInteger's weights as uint8",
+        unsigned.shift_weights,
+    ),
+    Transform(
+        "unsigned-activations",
+        "Store quantized activations as uint8",
+        unsigned.shift_activations,
+        caution="lets ORT use a kernel that can saturate on an x64 processor without VNNI; "
         "check the outputs on the oldest one that you support",
     ),
     Transform(

@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortdoctor.fixes.rewrites.editing import Editor
-from ortdoctor.fixes.rewrites.matching import is_op, stored_tensor
+from ortdoctor.fixes.rewrites.matching import is_op, is_subnormal, stored_tensor
 from ortdoctor.fixes.transform import Target
 
 # Elsewhere a tiny constant can be an epsilon that keeps a Div or a Log finite.
@@ -22,7 +22,7 @@ def _flush(value: ir.Value) -> bool:
     if tensor is None or tensor.dtype not in (ir.DataType.FLOAT, ir.DataType.DOUBLE):
         return False
     data = tensor.numpy()
-    subnormal = (np.abs(data) < np.finfo(data.dtype).smallest_normal) & (data != 0)
+    subnormal = is_subnormal(data)
     if not subnormal.any() or not all(is_op(node, *_LAYERS) for node in value.consumers()):
         return False
     flushed = ir.tensor(np.where(subnormal, 0, data), name=value.name)

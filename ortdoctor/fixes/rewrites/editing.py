@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.matching import Array, is_op
+from ortdoctor.fixes.rewrites.matching import Array, is_op, is_subnormal
 from ortdoctor.fixes.transform import Target
 
 OLDEST_OPSET = 11
@@ -51,6 +51,8 @@ class Editor:
 
     def new_constant(self, data: Array, reader: ir.Node) -> ir.Value:
         assert reader.graph is not None
+        if data.dtype == np.float32:  # Scaling small weights must not make subnormal ones.
+            data = np.where(is_subnormal(data), np.float32(0), data)
         tensor = ir.tensor(data, name=self.new_name(f"{reader.name or reader.op_type}/constant"))
         value = ir.val(tensor.name, tensor.dtype, data.shape, const_value=tensor)
         reader.graph.register_initializer(value)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import ORT_DOMAIN, Editor, for_each
+from ortdoctor.fixes.rewrites.editing import ORT_DOMAIN, Editor, Replacement, for_each
 from ortdoctor.fixes.rewrites.matching import (
     Array,
     operand,
@@ -40,13 +40,17 @@ def respell(bend: ir.Node, editor: Editor) -> None:
     # From opset 20 ORT fuses the spelling below into the operator that DirectML lacks.
     if exact and editor.opset >= 20 and editor.target.allows_ort_operator("Gelu"):
         new.commit(new.op("Gelu", x, domain=ORT_DOMAIN))
-        return
+    else:
+        new.commit(_spell_out(x, exact, new))
+
+
+def _spell_out(x: ir.Value, exact: bool, new: Replacement) -> ir.Value:
     if exact:
         gate = new.op("Erf", new.op("Div", x, math.sqrt(2)))
     else:
         cubic = new.op("Add", x, new.op("Mul", new.op("Pow", x, 3.0), _CUBIC))
         gate = new.op("Tanh", new.op("Mul", cubic, _SLOPE))
-    new.commit(new.op("Mul", new.op("Mul", x, 0.5), new.op("Add", gate, 1.0)))
+    return new.op("Mul", new.op("Mul", x, 0.5), new.op("Add", gate, 1.0))
 
 
 def _is_fused_already(bend: ir.Node, found: Spelling) -> bool:

@@ -74,6 +74,10 @@ def is_float32(value: ir.Value) -> bool:
     return value.dtype == ir.DataType.FLOAT
 
 
+def is_subnormal(data: Array) -> Array:
+    return np.asarray((np.abs(data) < np.finfo(data.dtype).smallest_normal) & (data != 0))
+
+
 def rank(value: ir.Value) -> int | None:
     return None if value.shape is None else len(value.shape)
 

@@ -37,16 +37,20 @@ _PORTS: dict[tuple[str, str], tuple[tuple[int, ...], tuple[int, ...]]] = {
 }
 
 
-def shift_to_uint8(model: ir.Model, target: Target) -> int:
+def shift_weights(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
-    count = sum(_shift_weights(conv, editor) for conv in editor.nodes("ConvInteger"))
+    return sum(_shift_conv_weights(conv, editor) for conv in editor.nodes("ConvInteger"))
+
+
+def shift_activations(model: ir.Model, target: Target) -> int:
+    editor, count = Editor(model, target), 0
     seen: set[ir.Node] = set()
     for layer in editor.nodes("QLinearConv", "QLinearMatMul"):
         if layer not in seen and _is_int8(optional_operand(layer, 2)):
             region = _region_of(layer)
             seen.update(region)
             if all(map(_can_shift, region)):
-                count += _shift_activations(region, editor)
+                count += _shift_region(region, editor)
     return count
 
 
@@ -61,7 +65,7 @@ def _shift_input(node: ir.Node, index: int, editor: Editor) -> None:
     editor.set_constant(node, index, np.asarray(data.view(np.uint8) ^ np.uint8(128)))
 
 
-def _shift_weights(conv: ir.Node, editor: Editor) -> bool:
+def _shift_conv_weights(conv: ir.Node, editor: Editor) -> bool:
     weights, zero_point = operand(conv, 1), optional_operand(conv, 3)
     if not _is_int8(weights) or not sole_consumer(weights):
         return False
@@ -108,7 +112,7 @@ def _can_shift(node: ir.Node) -> bool:
     )
 
 
-def _shift_activations(region: list[ir.Node], editor: Editor) -> int:
+def _shift_region(region: list[ir.Node], editor: Editor) -> int:
     for node in region:
         activations, zero_points = _ports(node)
         for index in (*activations, *zero_points):

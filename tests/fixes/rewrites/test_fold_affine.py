@@ -82,6 +82,11 @@ def test_batch_normalization_is_folded_as_part_of_a_chain():
     assert operators(assert_rewritten("fold-affine", conv(body, v=1 + noise(4) ** 2))) == ["Conv"]
 
 
+def test_folding_makes_no_subnormal_weights():
+    model = conv(w=np.full((4, 4, 1, 1), 2e-38, np.float32), c=np.float32(0.25))
+    assert rewrite("flush-denormals", assert_rewritten("fold-affine", model))[1] == 0
+
+
 def conv(body="h = Conv(x, w)  y = Mul(h, c)", **changed):
     constants = {"w": noise(4, 4, 1, 1), "c": np.float32(2)} | changed
     return parse(f"g(float[1, 4, 4, 4] x) => ({result(4)}) {{ {body} }}", **constants)

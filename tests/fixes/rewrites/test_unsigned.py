@@ -63,7 +63,7 @@ def static_conv(zeros=(0, 0), middle="MaxPool<kernel_shape = [2, 2]>(c)"):
     ),
 )
 def test_a_quantized_region_gives_identical_results_with_unsigned_activations(zeros, middle):
-    rewritten = assert_rewritten("unsigned-quantization", static_conv(zeros, middle), tolerance=0)
+    rewritten = assert_rewritten("unsigned-activations", static_conv(zeros, middle), tolerance=0)
     quantized = rewritten.graph.node[0].output[0]
     assert run(rewritten, noise_for(rewritten), also=[quantized])[quantized].dtype == np.uint8
 
@@ -81,3 +81,4 @@ def test_a_quantized_region_gives_identical_results_with_unsigned_activations(ze
 )
 def test_near_misses_are_left_alone(model):
     assert_left_alone("unsigned-quantization", model)
+    assert_left_alone("unsigned-activations", model)
