@@ -25,7 +25,9 @@ for _library in ("onnx_ir", "onnx_shape_inference", "onnxscript"):
 
 def to_editable(source: InMemory) -> ir.Model:
     """The model with shapes inferred from its inputs alone, as declared ones can be wrong."""
-    proto = with_shapes(with_plain_dimensions(source.proto))
+    proto = with_plain_dimensions(source.proto)
+    _sparse_as_inputs(proto.graph)
+    proto = with_shapes(proto)
     _forget_map_types(proto)
     model = ir.serde.deserialize_model(proto)
     if "ai.onnx" in model.opset_imports:
@@ -77,9 +79,7 @@ def to_source(model: ir.Model, origin: InMemory, scratch: Path) -> InMemory:
         folder = write_new_weights(model, scratch.resolve() / "weights", folder)
     proto = ir.serde.serialize_model(model)
     restore_declarations(proto, origin.proto)
-    proto.graph.sparse_initializer.extend(
-        origin.proto.graph.sparse_initializer
-    )  # onnx-ir has none.
+    _restore_sparse(proto.graph, origin.proto.graph)
     return InMemory(proto, folder)
 
 
@@ -110,6 +110,20 @@ def drop_unused_imports(proto: onnx.ModelProto) -> None:
     kept = [opset for opset in proto.opset_import if opset.domain in used]
     del proto.opset_import[:]
     proto.opset_import.extend(kept)
+
+
+def _sparse_as_inputs(graph: onnx.GraphProto) -> None:
+    """onnx-ir has no sparse initializers."""
+    for sparse in graph.sparse_initializer:
+        name, dtype = sparse.values.name, sparse.values.data_type
+        graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, sparse.dims))
+    del graph.sparse_initializer[:]
+
+
+def _restore_sparse(graph: onnx.GraphProto, origin: onnx.GraphProto) -> None:
+    graph.sparse_initializer.extend(origin.sparse_initializer)
+    if count := len(origin.sparse_initializer):
+        del graph.input[-count:]
 
 
 def _agree(declared: onnx.ValueInfoProto, inferred: onnx.ValueInfoProto) -> bool:

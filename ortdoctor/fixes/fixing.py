@@ -25,12 +25,13 @@ from ortdoctor.measure.race import race
 from ortdoctor.runtime.client import WorkerError
 from ortdoctor.runtime.session import InMemory, skeleton_of
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
-from ortdoctor.schema.measurement import Run
+from ortdoctor.schema.measurement import OptimizationLevel, Run
 
 _MEASURING_SHARE = 0.15
 _SEARCH_SHARE = 0.75
 """Of what is left, when the result must still be set against the original."""
 _LAST_RACE_S = 10
+_CUT_SHORT = "There was no time to race each rewrite alone. A larger `--budget` may find more."
 
 
 class Fixing:
@@ -56,32 +57,21 @@ class Fixing:
         return None
 
     def _fixed(self) -> InMemory | None:
-        base = self._with_named_fixes()
-        cases = self._cases(base)
+        level = self._request.save_optimized
+        result = self._with_named_fixes()
+        cases = self._cases(result)
         first = prover = self._prover(cases)
-        proof = later = None
-        if self.outcome.steps:
-            proof = self._passed(first, base)
-            for step in self.outcome.steps:
-                step.proof = proof
-        result = base
-        if self._transforms or self._request.save_optimized:
-            if proof:
-                prover = Prover(
-                    self._runner, base, cases.feeds, self._runner.outputs(base, cases.feeds)
-                )
-            result, later = self._rewritten(prover, cases)
-        if level := self._request.save_optimized:
-            self._runner.progress.step("Saving the optimized graph")
-            step = FixStep("save-optimized", f"Save ORT's graph at level {level}", "kept")
-            self.outcome.steps.append(step)
-            result = save_optimized(self._runner.worker, result, level)
-            later = step.proof = self._passed(prover, result)
-            self.outcome.warnings += portability_warnings(level)
-        if not (proof or later):
+        named = self._passed(first, result, self.outcome.steps) if self.outcome.steps else None
+        if named and (self._transforms or level):
+            expected = self._runner.outputs(result, cases.feeds)
+            prover = Prover(self._runner, result, cases.feeds, expected)
+        result, later = self._rewritten(prover, cases) if self._transforms else (result, None)
+        if level:
+            result, later = self._saved(prover, result, level)
+        if not (named or later):
             return None
-        self.outcome.proof = self._overall(first, result, proof, later)
-        self._compare(result, cases, raced=not (proof or level))
+        self.outcome.proof = self._overall(first, result, named, later)
+        self._compare(result, cases, raced=not (named or level))
         return result
 
     def _with_named_fixes(self) -> InMemory:
@@ -91,6 +81,8 @@ class Fixing:
         named.apply(self._frozen)
         if named.steps or not self._loads:
             named.make_loadable(self._transforms, target_of(self._bench))
+        if self._bench.file.defects and not named.steps:  # Reading it was enough to mend it.
+            named.steps.append(FixStep("rename-nodes", "Give each node a name of its own", "kept"))
         return named.source
 
     def _cases(self, base: InMemory) -> Cases:
@@ -116,17 +108,29 @@ class Fixing:
         expected = cases.outputs if self._loads else None
         return Prover(self._runner, self._original, cases.feeds, expected, rounding)
 
-    def _passed(self, prover: Prover, candidate: InMemory) -> Proof:
+    def _passed(self, prover: Prover, candidate: InMemory, steps: list[FixStep]) -> Proof:
         self._runner.progress.step("Proving that the outputs are the same")
         proof = prover.prove(candidate)
+        for step in steps:
+            step.proof = proof
         if objection := objection_to(proof, self._request.allow_unproven):
-            self.outcome.proof = proof
+            self.outcome.proof, steps[0].status, steps[0].reason = proof, "refused", ""
             raise Refusal(objection)
         return proof
 
+    def _saved(
+        self, prover: Prover, source: InMemory, level: OptimizationLevel
+    ) -> tuple[InMemory, Proof]:
+        step = FixStep("save-optimized", f"Save ORT's graph at level {level}", "refused")
+        self._runner.progress.step(step.title)
+        self.outcome.steps.append(step)
+        saved = save_optimized(self._runner.worker, source, level)
+        proof = self._passed(prover, saved, [step])
+        step.status = "kept"
+        self.outcome.warnings += portability_warnings(level)
+        return saved, proof
+
     def _rewritten(self, prover: Prover, cases: Cases) -> tuple[InMemory, Proof | None]:
-        if not self._transforms:
-            return prover.original, None
         runner, request = self._runner, self._request
         if self.outcome.steps or request.save_optimized:
             runner = replace(runner, budget=runner.budget.share(_SEARCH_SHARE))
@@ -135,6 +139,8 @@ class Fixing:
         )
         search.run(self._transforms)
         self.outcome.steps += search.steps
+        if search.cut_short:
+            self.outcome.warnings.append(_CUT_SHORT)
         if not (winner := search.winner):
             return prover.original, None
         self.outcome.speedup = winner.speedup
@@ -173,13 +179,15 @@ class Fixing:
                 outcome.warnings.append(f"The result is {1 / outcome.speedup.ratio:.2f}x slower.")
 
     def _refuse(self, refusal: Refusal) -> None:
-        """A step that raised is marked already. Otherwise, all the steps fail as one."""
+        """A step that raised is marked already. Otherwise the first stands for them all."""
         outcome = self.outcome
         if not outcome.steps:
             outcome.steps.append(FixStep("run", "Run the model", "refused"))
-        pending = [step for step in outcome.steps if step.status == "refused" and not step.reason]
-        for step in pending or [step for step in outcome.steps if step.status == "kept"]:
+        raised = [step for step in outcome.steps if step.status == "refused" and not step.reason]
+        kept = [step for step in outcome.steps if step.status == "kept"]
+        for step in kept:
+            step.status, step.reason, step.speedup = "dropped", "No model was written.", None
+        for step in raised or kept[:1] or outcome.steps[:1]:
             step.status, step.reason, step.quote = "refused", refusal.reason, refusal.quote
-            step.proof = outcome.proof
         outcome.status, outcome.speedup, outcome.after = "refused", None, None
         outcome.warnings.clear()

@@ -76,9 +76,12 @@ class NamedFixes:
                     return
         if failure:
             subject = "The result" if self.steps else "The model"
-            raise Refusal(f"{subject} does not load, and no fix mends that.", failure.message)
-        if not self.steps:  # Reading it was enough: that names and sorts the nodes.
-            self.steps.append(FixStep("tidy-graph", "Give each node a name of its own", "kept"))
+            raise Refusal(f"{subject} does not load. {self._advice()}", failure.message)
+
+    def _advice(self) -> str:
+        if opset_of(self.source.proto) > (highest := self.limits.opsets["ai.onnx"]):
+            return f"ORT {self.limits.ort_version} loads opsets up to {highest}."
+        return "Run `ortdoctor check` on the original to see why."
 
     def _load_failure(self) -> Failure | None:
         try:

@@ -29,6 +29,10 @@ def preview_fixes(bench: Bench, command: list[str]) -> None:
     from ortdoctor.fixes.timed_search import search_in_time  # Slow to import.
 
     with bench.attempt(_SUBJECT):
-        bench.evidence.fix = search_in_time(bench, command)
-        if bench.evidence.fix is None:
+        try:
+            bench.evidence.fix, answered = search_in_time(bench, command)
+        except (RuntimeError, ValueError, OSError):  # The rest of the report must not be lost.
+            bench.skip(_SUBJECT, "The model could not be edited; `ortdoctor fix` says why.")
+            return
+        if not answered:
             bench.skip(_SUBJECT, _TOO_SLOW)

@@ -62,6 +62,13 @@ class Search:
             self._confirm(self._admitted(trimmed), budget)
         elif not settled and budget.left > 2 * self._shortest_race_s:
             self._confirm(candidate, budget)
+        cures = [transform for transform in trimmed.changes if transform.cures]
+        if not self.winner and 0 < len(cures) < len(trimmed.changes):
+            self._confirm(self._admitted(self._build(cures)), budget)
+
+    @property
+    def has_gain(self) -> bool:
+        return self.winner is not None and self.winner.speedup.verdict == "faster"
 
     @property
     def steps(self) -> list[FixStep]:
@@ -132,8 +139,7 @@ class Search:
         slower = [result for result in results if result.verdict == "slower"]
         if not slower and (best.verdict == "faster" or all(t.cures for t in candidate.changes)):
             self.winner = Winner(candidate, self.admission.verdict(candidate).proof, best)
-            return all(map(is_settled, results))
-        if self.winner and self.winner.candidate is candidate:
+        elif self.winner and self.winner.candidate is candidate:
             self.winner = None
         if len(candidate.changes) == 1:
             step = self._tried[next(iter(candidate.changes))]
@@ -161,13 +167,10 @@ class Search:
         if len(group) in (0, len(current.changes)):  # The race against the original decides.
             return current
         without, speedup = self._leave_out(current, group, 1)
-        if speedup is None:  # They have won as part of the whole, if that did.
-            return (
-                current
-                if self.winner
-                else self._build([t for t in current.changes if t not in group])
-            )
-        return current if speedup.verdict == "faster" else without
+        if speedup is None or speedup.verdict == "faster":
+            return current
+        # A race that was too short to tell must not undo the one that the whole has won.
+        return current if self.has_gain and not is_settled(speedup) else without
 
     def _leave_out(
         self, current: Candidate, group: list[Transform], races_to_go: int

@@ -17,8 +17,8 @@ from ortdoctor.schema.fix import FixOutcome
 _GRACE_S = 1.0
 
 
-def search_in_time(bench: Bench, command: list[str]) -> FixOutcome | None:
-    """None if time ran out before there was an answer."""
+def search_in_time(bench: Bench, command: list[str]) -> tuple[FixOutcome | None, bool]:
+    """The outcome, if there is one, and whether it tells if the model can be made faster."""
     runner, original = Runner(bench.worker, bench.budget, bench.progress), skeleton_of(bench.file)
     search, finished = None, False
     try:
@@ -31,7 +31,7 @@ def search_in_time(bench: Bench, command: list[str]) -> FixOutcome | None:
     except OutOfTime:
         bench.worker.process.kill()  # It may be in the middle of a run.
     if search is None or not (search.winner or finished):
-        return None
+        return None, False
     outcome = FixOutcome("no-gain", search.steps, summary_of(original, bench.evidence.placement))
     if winner := search.winner:
         outcome.status, outcome.command, outcome.proof = "available", command, winner.proof
@@ -41,4 +41,4 @@ def search_in_time(bench: Bench, command: list[str]) -> FixOutcome | None:
         )
         outcome.warnings = [*cautions(winner.candidate.changes), *proof_warnings(winner.proof)]
         record_race(outcome, winner.speedup)
-    return outcome
+    return outcome, finished or search.has_gain

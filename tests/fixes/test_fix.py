@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.numpy_helper import from_array
 
 import ortdoctor
 from ortdoctor import OrtDoctorError
@@ -63,8 +64,17 @@ def test_a_default_fix_cures_a_finding(fix):
 
 def test_a_rewrite_can_be_skipped(fix):
     model = flattening()
-    model.graph.initializer.append(onnx.numpy_helper.from_array(noise(4), "spare"))
+    model.graph.initializer.append(from_array(noise(4), "spare"))
     assert fix(model, skip="unused-initializers")[0].steps == []
+
+
+def test_sparse_weights_survive(fix):
+    model = parse("g (float[n,4] x) => (float[n,4] y) { y = Add (x, w) }")
+    values, indices = from_array(noise(2), "w"), from_array(integers(0, 2))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [4]))
+    _, result = fix(model, opset=13)
+    assert result.graph.input == model.graph.input
+    assert_same_outputs(model, result, {"x": noise(3, 4)})
 
 
 def test_a_baked_in_batch_is_freed_at_a_size_that_the_original_refuses(fix):

@@ -89,6 +89,11 @@ def test_a_cure_is_kept_unless_it_loses(search):
     assert statuses(found) == {"free": "kept", "costly": "dropped", "idle": "dropped"}
 
 
+def test_a_cure_survives_companions_that_do_not_win(search):
+    found = search(transform("cure", 0.96, cures="a-rule"), transform("modest", 1.06))
+    assert statuses(found) == {"cure": "kept", "modest": "dropped"}
+
+
 def test_a_wrong_rewrite_is_refused_however_fast_and_the_others_stay(search):
     found = search(transform("a", 1.2), transform("wrong", 9, op_type="Relu"), transform("b", 1.2))
     assert statuses(found) == {"a": "kept", "wrong": "refused", "b": "kept"}

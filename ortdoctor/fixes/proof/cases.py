@@ -6,6 +6,7 @@ from itertools import chain, islice, repeat
 
 from ortdoctor.fixes.proof.gaps import Outputs
 from ortdoctor.fixes.proof.seeding import is_random
+from ortdoctor.fixes.refusal import Refusal
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.progress import Budget
 from ortdoctor.runtime.client import WorkerError
@@ -19,6 +20,7 @@ _MOST_VARIATIONS = 5
 _BUDGET_SHARE = 0.04
 _SHORTEST_S = 0.5
 _MAX_OUTPUT_BYTES = 100_000_000
+_NO_INPUTS = "The model fails on made-up inputs, so nothing can be proven. Give `--inputs`."
 
 
 @dataclass
@@ -29,10 +31,7 @@ class Cases:
 
 
 def settle_scenarios(runner: Runner, source: InMemory, workload: Workload) -> list[str]:
-    """Leave only scenarios that run, or else one of our own. Returns a warning for each other.
-
-    Raises WorkerError if nothing runs.
-    """
+    """Leave only scenarios that run, or else one of our own. Returns a warning for each other."""
     runner.progress.step("Finding inputs that work")
     given, refused = list(workload.cases), []
     with runner.open(source) as session:
@@ -40,8 +39,10 @@ def settle_scenarios(runner: Runner, source: InMemory, workload: Workload) -> li
             try:
                 make_runnable(workload, session, runner.budget.share(0.2), index)
             except WorkerError as error:
-                if error.failure.kind != "error" or given[index] == Case():
+                if error.failure.kind != "error":
                     raise
+                if given[index] == Case():
+                    raise Refusal(_NO_INPUTS, error.failure.message) from error
                 refused.append(workload.shapes(workload.cases.pop(index)))
         if not workload.cases:
             workload.cases.append(Case())
