@@ -3,11 +3,15 @@ import os
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import onnxruntime
 import pytest
 
 from ortdoctor.cli.main import main
+from ortdoctor.runtime.client import Worker
+from ortdoctor.runtime.environment.inspection import inspect_environment
+from ortdoctor.runtime.locate import Runtime
 from tools.cache import python_with
 from tools.oracles.cuda import stubbed_cuda
 
@@ -34,7 +38,14 @@ def test_this_machine(capsys):
     assert 0 < environment["available_memory_bytes"] <= environment["memory_bytes"]
 
 
-def test_a_runtime_that_an_uninstall_emptied(tmp_path, capsys):
+def test_a_worker_that_is_killed_as_it_starts_is_no_broken_runtime():
+    with Worker(Runtime(Path(sys.executable), "installed")) as worker:
+        worker.process.kill()
+        assert inspect_environment(worker, probe=False).import_problem == ""
+
+
+def test_a_runtime_that_an_uninstall_emptied(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path, symlinks=sys.platform != "win32")
     site = next(tmp_path.glob("[lL]ib/**/site-packages"))
     (site / "onnxruntime" / "capi").mkdir(parents=True)

@@ -42,25 +42,36 @@ def failed_import(evidence: Evidence) -> Iterator[Observation]:
     environment = evidence.environment
     if not environment or not environment.import_problem:
         return
-    installed = environment.runtime_packages
-    if not installed:
-        message = "This Python cannot import onnxruntime, and has no package that holds it."
-        remedy = Remedy("Install one ORT package there, or name another Python with `--python`.")
-    elif _lacking(environment, CUDA) and "libcu" in environment.import_problem:
-        message = "This build of onnxruntime needs the CUDA libraries even to be imported."
-        remedy = Remedy("Install that CUDA version, or another release of onnxruntime-gpu.")
-    elif (
-        "numpy" in environment.import_problem.lower() or "_ARRAY_API" in environment.import_problem
-    ):
-        message = "onnxruntime cannot be imported with the numpy that this Python has."
-        remedy = Remedy("Install numpy there. ORT before 1.19 needs `numpy<2`.")
-    else:
-        message = (
-            f"{installed[-1]} is installed but cannot be imported. Removing one ORT package "
-            "deletes the files that it shares with another."
-        )
-        remedy = _reinstall(installed, installed[-1])
+    message, remedy = _why_import_fails(environment.import_problem, environment.runtime_packages)
     yield Observation(message, basis="measured", quote=environment.import_problem, remedy=remedy)
+
+
+def _why_import_fails(problem: str, installed: list[str]) -> tuple[str, Remedy]:
+    if not installed:
+        return (
+            "This Python cannot import onnxruntime, and has no package that holds it.",
+            Remedy("Install one ORT package there, or name another Python with `--python`."),
+        )
+    if "libcu" in problem:
+        return (
+            "This build of onnxruntime needs the CUDA libraries even to be imported.",
+            Remedy("Install that CUDA version, or another release of onnxruntime-gpu."),
+        )
+    if "numpy" in problem.lower() or "_ARRAY_API" in problem:
+        return (
+            "onnxruntime cannot be imported with the numpy that this Python has.",
+            Remedy("Install numpy there. ORT before 1.19 needs `numpy<2`."),
+        )
+    if "DLL load failed" in problem:
+        return (
+            "onnxruntime cannot be imported, as Windows cannot load a library that it needs.",
+            Remedy("Install the current Microsoft Visual C++ Redistributable."),
+        )
+    return (
+        f"{installed[-1]} is installed but cannot be imported. Often that is because removing "
+        "another ORT package deletes the files that the two shared.",
+        _reinstall(installed, installed[-1]),
+    )
 
 
 def _reinstall(names: list[str], wanted: str) -> Remedy:

@@ -11,6 +11,8 @@ from ortdoctor.runtime.environment.machine import describe_machine
 from ortdoctor.runtime.environment.providers import probe_providers
 from ortdoctor.schema.environment import Environment
 
+_IMPORT_TIMEOUT_S = 30
+
 
 def inspect_environment(worker: Worker | None, *, probe: bool) -> Environment:
     """`probe` also lists the GPUs and starts each provider, which can restart the worker."""
@@ -22,12 +24,22 @@ def inspect_environment(worker: Worker | None, *, probe: bool) -> Environment:
     _add_packages(environment, worker)
     try:
         environment.runtime = worker.info
-    except WorkerError as error:
-        environment.import_problem = error.failure.message
+    except WorkerError:
+        environment.import_problem = _import_problem(worker)
         return environment
     if probe:
         environment.providers = probe_providers(worker, environment.adapters)
     return environment
+
+
+def _import_problem(worker: Worker) -> str:
+    """Tried once more, since a process that was killed as it started is no broken runtime."""
+    worker.restart()
+    try:
+        worker.call("runtime.describe", stage="importing onnxruntime", timeout_s=_IMPORT_TIMEOUT_S)
+    except WorkerError as error:
+        return error.failure.message
+    return ""
 
 
 def _add_packages(environment: Environment, worker: Worker) -> None:

@@ -48,12 +48,14 @@ def test_two_runtimes_conflict_and_the_gpu_one_is_kept():
     [
         ("libcudart.so.13: cannot open shared object file", "needs the CUDA libraries"),
         ("_ARRAY_API not found", "numpy"),
+        ("DLL load failed while importing onnxruntime_pybind11_state", "Windows cannot load"),
         ("module 'onnxruntime' has no attribute 'disable_telemetry_events'", "deletes the files"),
     ],
 )
 def test_a_failed_import_gets_its_cause(problem, cause):
-    installed = {"runtime_packages": ["onnxruntime-gpu"], "libraries": [Library(CUDA, "13", [])]}
-    [finding] = found("broken-runtime", import_problem=problem, **installed)
+    [finding] = found(
+        "broken-runtime", import_problem=problem, runtime_packages=["onnxruntime-gpu"]
+    )
     assert cause in finding.message
 
 
