@@ -55,7 +55,10 @@ def _causes(copies: list[Copy]) -> str:
         "host-input": "for GPU results that a node reads on the host",
     }
     counts = {text: sum(copy.cause == cause for copy in copies) for cause, text in phrases.items()}
-    parts = [f"{count:,} {text}" for text, count in counts.items() if count]
+    present = {text: count for text, count in counts.items() if count}
+    if list(present.values()) == [len(copies)]:
+        return f", {next(iter(present))}"
+    parts = [f"{count:,} {text}" for text, count in present.items()]
     return f": {listed(parts)}" if parts else ""
 
 

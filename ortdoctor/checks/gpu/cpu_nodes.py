@@ -52,17 +52,17 @@ class Group:
         """Such as "3 Conv and 1 Relu"."""
         return tallied(node.op_type for node in self.causes)
 
-    def followers(self) -> str:
-        count = len(self.nodes) - len(self.causes)
-        return f" They take {counted(count, 'more node')} along." if count else ""
-
-    def traffic(self) -> str:
-        if not self.copies:
-            return ""
-        looped = sum(copy.in_loop for copy in self.copies)
-        again = f", {looped:,} of them on every turn of a loop" if looped else ""
-        copies = counted(len(self.copies), "copy", "copies")
-        return f" That adds {copies} between host and GPU{bytes_per_run(self.copies)}{again}."
+    def consequences(self) -> str:
+        """A sentence to append, with its leading space; empty if there are none."""
+        effects = []
+        if followers := len(self.nodes) - len(self.causes):
+            effects.append(f"drags {counted(followers, 'more node')} along")
+        if self.copies:
+            looped = sum(copy.in_loop for copy in self.copies)
+            again = f", {looped:,} of them on every turn of a loop" if looped else ""
+            copies = counted(len(self.copies), "copy", "copies")
+            effects.append(f"adds {copies} between host and GPU{bytes_per_run(self.copies)}{again}")
+        return f" That {' and '.join(effects)}." if effects else ""
 
     def details(self) -> list[str]:
         counts = Counter(node.detail for node in self.causes if node.detail)

@@ -60,8 +60,7 @@ def _highest_opset(found: Group) -> str:
     for cure in found.cures():
         if cure.kind == "opset":
             cured = len(found.cured_by(cure))
-            which = "them" if cured == len(found.causes) else f"{cured:,} of them"
-            which = "it" if len(found.causes) == 1 else which
+            which = "the work" if cured == len(found.causes) else f"{cured:,} of these nodes"
             return f" Opset {cure.target} is the highest that keeps {which} on the GPU."
     return ""
 
@@ -130,7 +129,7 @@ def _observation(
     closing: str = "",
 ) -> Observation:
     return Observation(
-        message + closing + found.followers() + found.traffic(),
+        message + found.consequences() + closing,
         basis=found.placement.basis,
         severity=_severity(evidence, found),
         provider=provider,

@@ -10,7 +10,7 @@ from ortdoctor.schema.words import tallied
 _CHANGES = {
     "opset": "Convert the model to opset {}",
     "release": "Upgrade to ORT {}",
-    "fixed-shape": "Fix the input shapes",
+    "fixed-shape": "Freeze the input shapes",
     "float-model": "Use a float32 model",
 }
 
