@@ -73,10 +73,11 @@ class Search:
     @property
     def steps(self) -> list[FixStep]:
         kept = self.winner.candidate.changes if self.winner else {}
+        gainers = [t for t in kept if not (t.cures and _is_same(self._tried[t].speedup))]
         for transform, step in self._tried.items():
             if self.winner and transform in kept:
                 step.status, step.proof = "kept", self.winner.proof
-                step.speedup = self.winner.speedup if len(kept) == 1 else step.speedup
+                step.speedup = self.winner.speedup if gainers == [transform] else step.speedup
                 step.reason = _why_kept(transform, step.speedup)
         return list(self._tried.values())
 
@@ -204,6 +205,10 @@ class Search:
         run_s = max(_SHORTEST_TURN_S, min(results[0].baseline_ms) / 1000)
         self._shortest_race_s = loading_s + RUNS_PER_RACE * run_s
         return results
+
+
+def _is_same(speedup: Speedup | None) -> bool:
+    return speedup is not None and speedup.verdict == "same"
 
 
 def _is_idle(speedup: Speedup) -> bool:
