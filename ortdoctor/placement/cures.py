@@ -14,6 +14,12 @@ from ortdoctor.schema.releases import known_limits, release_of, release_text
 _OLDEST_OPSET = 7
 _WELL_SERVED_OPSET = 17
 
+# Operators with the opset that brought them, and the parts that `fix --opset` writes below it.
+_PARTS = {
+    "Gelu": (20, ("Erf", "Tanh", "Pow", "Div", "Add", "Mul")),
+    "RMSNormalization": (23, ("Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul")),
+}
+
 
 def by_release(predictor: Predictor, facts: ModelFacts) -> list[ReleasePlacement]:
     """Each release's table, applied to the graph that the release under review made."""
@@ -37,7 +43,7 @@ def cures(predictor: Predictor, table: Table, releases: list[ReleasePlacement]) 
     if not now.partition.fallback:
         return
     if opset := _best_opset(now, table):
-        after = predictor.outcome(table, lambda signature: _at_opset(signature, opset))
+        after = predictor.outcome(table, lambda signature: _at_opset(signature, opset, table))
         yield from cure("opset", str(opset), now, after, table)
     if newer := _best_newer_table(table, releases):
         yield from cure("release", newer.version, now, predictor.outcome(newer), newer)
@@ -62,7 +68,8 @@ def cure(
 def _best_opset(now: Outcome, table: Table) -> int | None:
     """The highest of the opsets that leave the fewest working nodes without a kernel."""
     typed = now.partition.typed
-    if not any(table.rows(*typed.signatures[node][:2]) for node in now.partition.fallback):
+    operators = (typed.signatures[node][:2] for node in now.partition.fallback)
+    if not any(table.rows(domain, op_type) or op_type in _PARTS for domain, op_type in operators):
         return None
     working = Counter(s for node, s in typed.signatures.items() if node not in typed.shape_nodes)
     limit = known_limits(release_text(min(table.reviewed, table.release))).opsets["ai.onnx"]
@@ -73,7 +80,9 @@ def _best_opset(now: Outcome, table: Table) -> int | None:
     )
     stranded = {
         opset: sum(
-            n for s, n in working.items() if not table.kernel_or_expansion(_at_opset(s, opset))
+            n
+            for s, n in working.items()
+            if not table.kernel_or_expansion(_at_opset(s, opset, table))
         )
         for opset in expressible
     }
@@ -81,16 +90,21 @@ def _best_opset(now: Outcome, table: Table) -> int | None:
 
 
 def _exists_at(opset: int, signature: Signature, table: Table) -> bool:
-    moved = _at_opset(signature, opset)
+    moved = _at_opset(signature, opset, table)
     if table.cpu_runs(moved) or table.kernel(moved):
         return True
     return is_function(moved) and not table.cpu_runs(signature)
 
 
-def _at_opset(signature: Signature, opset: int) -> Signature:
-    return (
-        signature if signature.domain else Signature("", signature.op_type, opset, *signature[3:])
-    )
+def _at_opset(signature: Signature, opset: int, table: Table) -> Signature:
+    """An operator that is spelt out there is as well served as the worst of its parts."""
+    if signature.domain:
+        return signature
+    since, op_types = _PARTS.get(signature.op_type, (0, ()))
+    if opset >= since:
+        return signature._replace(opset=opset)
+    parts = [Signature("", op_type, opset, signature.inputs[:1], ()) for op_type in op_types]
+    return next((part for part in parts if not table.kernel(part)), parts[0])
 
 
 def _best_newer_table(table: Table, releases: list[ReleasePlacement]) -> Table | None:

@@ -52,7 +52,7 @@ def test_an_opset_and_a_release_each_cure_a_missing_version(tmp_path, shared_wor
 
 
 def test_no_opset_is_offered_that_lacks_one_of_the_operators(tmp_path, shared_worker):
-    body = "a = Conv(x, kernel) y = RMSNormalization(a, half)"
+    body = "a = Conv(x, kernel) y = Attention(a, a, a)"
     evidence = reviewed(tiny(body, x=IMAGE, opset=23), tmp_path, shared_worker)
     assert "opset" in evidence.placement["directml"].reason_counts
     assert "opset" not in cures(evidence.placement["directml"])

@@ -1,11 +1,12 @@
 import pytest
 
+import ortdoctor
 from ortdoctor.checks.judge import judge
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.schema.evidence import Evidence
 from tests.support import field
 from tests.support.judging import fired
-from tests.support.models import noise, parse
+from tests.support.models import noise, parse, save
 from tests.support.placement import BRANCH, IMAGE, QUANTIZED, reviewed, tiny
 
 CONV = "a = Neg(x) b = Conv<pads=[1,1,1,1]>(a, kernel) y = Neg(b)"
@@ -68,6 +69,22 @@ def test_opset_fallback_names_the_highest_opset_and_the_command(review):
     assert "Opset 21 is the highest" in finding.message
     assert "--opset 21" in " ".join(finding.remedy.command)
     assert not fired("opset-fallback", review("directml", tiny(CONV, x=IMAGE, opset=21)))
+
+
+@pytest.mark.parametrize(
+    ("node", "opset"), [("Gelu(a)", 20), ("RMSNormalization(a, scale)", 23)], ids=["gelu", "rms"]
+)
+def test_an_operator_without_a_kernel_is_cured_by_an_opset_that_spells_it_out(
+    node, opset, review, tmp_path
+):
+    graph = f"g (float[2,4] x) => (float[2,4] y) {{ a = Neg(x) b = {node} y = Neg(b) }}"
+    model, output = parse(graph, opset=opset, scale=noise(4)), tmp_path / "lower.onnx"
+    command = fired("cpu-fallback", review("directml", model)).remedy.command
+    target = int(command[command.index("--opset") + 1])
+    assert target == opset - 1
+    done = ortdoctor.fix(save(model, tmp_path), output, opset=target, rewrites=False, budget=1)
+    assert done.fix.status == "written"
+    assert [f.rule for f in done.findings if f.provider == "directml"] == []
 
 
 @pytest.mark.parametrize(("provider", "severity"), [(None, "note"), ("directml", "error")])
