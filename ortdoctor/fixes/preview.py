@@ -2,6 +2,7 @@
 
 from ortdoctor.measure.bench import Bench
 from ortdoctor.measure.race import RUNS_PER_RACE
+from ortdoctor.runtime.client import WorkerError
 
 _SUBJECT = "Trying the fixes"
 _TOO_SLOW = "It did not fit in the time; run `ortdoctor fix`, which takes longer."
@@ -31,7 +32,9 @@ def preview_fixes(bench: Bench, command: list[str]) -> None:
     with bench.attempt(_SUBJECT):
         try:
             bench.evidence.fix, answered = search_in_time(bench, command)
-        except (RuntimeError, ValueError, OSError):  # The rest of the report must not be lost.
+        except WorkerError:
+            raise
+        except Exception:  # The rest of the report must not be lost.
             bench.skip(_SUBJECT, "The model could not be edited; `ortdoctor fix` says why.")
             return
         if not answered:

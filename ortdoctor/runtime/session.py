@@ -85,6 +85,7 @@ class Session:
                 source = staged(worker, source.proto, source.data_folder)
             except OSError as error:
                 raise WorkerError(NOT_SAVED) from error
+        place: dict[str, bytes | str | None]
         if isinstance(source, InMemory):
             place = {"model": source.proto.SerializeToString(), "folder": str(source.data_folder)}
         else:

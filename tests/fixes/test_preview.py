@@ -46,6 +46,13 @@ def test_too_little_time_is_not_checked(previewed):
     assert "`ortdoctor fix`" in evidence.not_checked[-1].reason
 
 
+def test_a_fault_in_the_search_does_not_lose_the_report(previewed, monkeypatch):
+    monkeypatch.setattr(timed_search, "REWRITES", None)
+    evidence = previewed(field.opset_too_new(fixed=True), 60)
+    assert (evidence.fix, evidence.runs[0].status) == (None, "ok")
+    assert evidence.not_checked[-1].subject == "Trying the fixes"
+
+
 def test_a_search_that_overruns_is_stopped_and_not_checked(previewed, monkeypatch):
     def endless(model, target):
         while True:

@@ -31,7 +31,7 @@ def against_the_peer(folder: Path) -> None:
         for _ in range(_ROUNDS):
             ours.append(usage(ortdoctor_command(model, "--static"), folder))
             try:
-                theirs.append(usage([*_PEER, model], folder))
+                theirs.append(usage([*_PEER, str(model)], folder))
             except RuntimeError:
                 continue
         seconds, memory = median(run.seconds for run in ours), f"{ours[0].peak_mb:.0f} MB"

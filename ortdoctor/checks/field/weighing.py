@@ -11,6 +11,7 @@ from ortdoctor.schema.measurement import Profile
 
 NEGLIGIBLE_SHARE = 0.03
 COSTLY_SHARE = 0.15
+_NEGLIGIBLE_MS = 0.02
 
 
 def cpu_profile(evidence: Evidence) -> Profile | None:
@@ -28,11 +29,13 @@ def weighed(
     if profile is None:
         yield seen
     elif (share := _share(nodes, evidence.executed or graph, profile)) >= NEGLIGIBLE_SHARE:
+        run_ms = evidence.runs[0].median_ms if evidence.runs else None
+        costly = share >= COSTLY_SHARE and (run_ms is None or share * run_ms >= _NEGLIGIBLE_MS)
         yield replace(
             seen,
             message=f"{seen.message} That is about {share:.0%} of the run.",
             basis="measured",
-            severity="warning" if share >= COSTLY_SHARE else "note",
+            severity="warning" if costly else "note",
             cost=1 + share * (seen.cost - 1),
         )
 

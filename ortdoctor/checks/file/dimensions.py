@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.commands import freeze_command
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.wording import bucket_advice, dimension_phrase
+from ortdoctor.model.predicted_sizes import convs_of_predicted_size
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.model import FreeDimension, Model
@@ -74,16 +75,30 @@ def conv_shape_churn(model: Model, evidence: Evidence) -> Iterator[Observation]:
     verb = "depends" if worst.conv_count == 1 else "depend"
     # A model with recurrent state is fed chunks of one size, whatever it declares.
     harmless = worst.conv_count < _FEW_CONVS or found.recurrent_state
+    remedy, buckets = _remedy_for_predicted_size(model), []
+    if remedy is None:
+        remedy = Remedy(_churn_advice(evidence), freeze_command(model, evidence))
+        buckets = bucket_advice(evidence)
     yield Observation(
         f"On CUDA, expect a stall whenever {dimension_phrase(equal)} changes: "
         f"{counted(worst.conv_count, 'Conv')} {verb} on it{depthwise}.",
         basis="predicted",
         severity="note" if harmless else None,
         provider="cuda",
-        details=[*_cudnn_behaviour(evidence), *bucket_advice(evidence)],
+        details=[*_cudnn_behaviour(evidence), *buckets],
         extent=worst.conv_count,
-        remedy=Remedy(_churn_advice(evidence), freeze_command(model, evidence)),
+        remedy=remedy,
         cost=2,
+    )
+
+
+def _remedy_for_predicted_size(model: Model) -> Remedy | None:
+    labels = {dimension.label for dimension in model.facts.free_dimensions}
+    if (count := len(convs_of_predicted_size(model.graph, labels))) < _FEW_CONVS:
+        return None
+    return Remedy(
+        f"Padding the inputs is not enough, as the model itself predicts the size that {count:,} "
+        "Convs work on. Split it where that size is known, and pad what the second part gets."
     )
 
 

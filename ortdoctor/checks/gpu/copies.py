@@ -77,7 +77,7 @@ def _remedy(placement: Placement, evidence: Evidence, costly: bool) -> Remedy | 
     if not costly:
         return None
     for cure in placement.cures:
-        if cure.kind == "fixed-shape" and cure.memcpy_count < placement.memcpy_count:
+        if cure.kind == "fixed-shape" and 2 * cure.memcpy_count <= placement.memcpy_count:
             return remedy_for(cure, placement, evidence)
     if evidence.model is None:
         return Remedy("Give the model too, with `--model`, to learn the cause of each copy.")

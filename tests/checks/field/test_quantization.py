@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ortdoctor.schema.environment import Environment
-from ortdoctor.schema.measurement import Measurements, OperatorCost, Profile
+from ortdoctor.schema.measurement import Measurements, OperatorCost, Profile, Run
 from tests.support import field
 from tests.support.models import parse
 
@@ -18,11 +18,15 @@ def test_only_signed_weights_get_the_remark_and_the_fix(findings):
     assert (unsigned.details, unsigned.remedy.fix) == ([], None)
 
 
-@pytest.mark.parametrize(("share", "expected"), [(0.6, ["warning"]), (0.05, ["note"]), (0.01, [])])
-def test_the_profile_decides_how_much_it_matters(findings, share, expected):
+@pytest.mark.parametrize(
+    ("share", "run_ms", "expected"),
+    [(0.6, 1, ["warning"]), (0.6, 0.01, ["note"]), (0.05, 1, ["note"]), (0.01, 1, [])],
+)
+def test_the_profile_decides_how_much_it_matters(findings, share, run_ms, expected):
     operators = [OperatorCost(share, share, 6, "ConvInteger", "cpu")]
     measurements = Measurements(profiles=[Profile("cpu", 3, 1, 1, 0, operators, [])])
-    found = findings(KERNEL, field.dynamic_quant_conv(), measurements=measurements)
+    runs = [Run("cpu", "ok", median_ms=run_ms)]
+    found = findings(KERNEL, field.dynamic_quant_conv(), measurements=measurements, runs=runs)
     assert [finding.severity for finding in found] == expected
     assert all(f"{share:.0%} of the run" in finding.message for finding in found)
 

@@ -92,6 +92,17 @@ def test_conv_churn_is_a_note_for_a_streaming_model(finding):
     assert finding("conv-shape-churn", model).severity == "note"
 
 
+@pytest.mark.parametrize(("length", "freezes"), [("Size(h)", True), ("Cast<to=7>(total)", False)])
+def test_conv_churn_offers_no_padding_where_the_model_predicts_its_length(finding, length, freezes):
+    graph = f"""g (float[1,1,W] x) => (float[?,?,?] y) {{
+        h = Conv(x, w) total = ReduceSum<keepdims=0>(h) n = {length} steps = Range(zero, n, one)
+        frames = Gather<axis=2>(h, steps) a = Conv(frames, w) b = Conv(a, w) y = Conv(b, w) }}"""
+    model = parse(graph, w=noise(1, 1, 1), zero=np.int64(0), one=np.int64(1))
+    remedy = finding("conv-shape-churn", model).remedy
+    assert bool(remedy.command) == freezes
+    assert ("predicts the size that 3 Convs" in remedy.advice) != freezes
+
+
 def test_conv_churn_advice_follows_the_release(finding):
     old, new = (finding("conv-shape-churn", convs("N,4,8,W"), ort=v) for v in ("1.19.2", "1.20.1"))
     assert "run each once at start-up" in old.remedy.advice

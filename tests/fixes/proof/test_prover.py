@@ -117,6 +117,21 @@ def test_a_model_that_amplifies_rounding_is_proven_region_by_region(prove):
     assert "could hide a fault" in wrong.method
 
 
+def test_a_difference_a_little_above_the_models_own_rounding_is_not_called_different(prove):
+    def amplified(factor):
+        body = "a = Mul (x, factor) b = Mul (a, thousand) y = Sin (b)"
+        model = model_of(body)
+        for name, value in (("factor", factor), ("thousand", 1000)):
+            model.graph.initializer.append(numpy_helper.from_array(np.float32(value), name))
+        return model
+
+    ulp = np.finfo(np.float32).eps
+    near = prove(amplified(1), amplified(1 + 10 * ulp))
+    assert (near.verdict, near.regional) == ("equal", True)
+    assert "little more than rounding" in near.method
+    assert prove(amplified(1), amplified(1 + 1000 * ulp)).verdict == "different"
+
+
 def test_regions_are_compared_across_opsets(prove):
     original = model_of(CHAOTIC.format("a = Softmax <axis = 1> (x)"))
     swapped = "t = Transpose <perm = [0, 2, 1]> (x) s = Exp (t) z = ReduceSum <axes = [2]> (s)"
