@@ -1,6 +1,7 @@
 """Chooses the command, and turns whatever goes wrong into one line and an exit status."""
 
 import argparse
+import atexit
 import errno
 import gc
 import importlib
@@ -41,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A graph is many small objects that live to the end, so frequent collections find nothing.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor does the one at exit, which is a tenth of a short run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would disturb timings.
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from onnx import ModelProto
+
 from ortdoctor.model.convert import to_graph, typed_value
 from ortdoctor.model.dimensions import with_input_shapes
 from ortdoctor.model.names import name_nodes
@@ -21,9 +23,11 @@ from ortdoctor.schema.graph import Graph, Node
 class OptimizedModel:
     """A model after ORT's basic optimizations. Raises WorkerError if the CPU cannot load it."""
 
-    def __init__(self, worker: Worker, source: InMemory, original: Original) -> None:
+    def __init__(
+        self, worker: Worker, source: InMemory, original: Original, saved: ModelProto | None = None
+    ) -> None:
         self._worker, self._source, self._original = worker, source, original
-        self._proto = optimized_graph(worker, source, "basic")
+        self._proto = saved or optimized_graph(worker, source, "basic")
         self.ort_version = worker.info.ort_version
 
     def at_shapes(self, shapes: Mapping[str, Sequence[int]]) -> "OptimizedModel":

@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from onnx import ModelProto
+
 from ortdoctor.model.file import ModelFile
 from ortdoctor.placement.cures import by_release, cure, cures
 from ortdoctor.placement.exactness import why_approximate, why_unoptimized
@@ -18,9 +20,10 @@ from ortdoctor.placement.predict import as_placement
 from ortdoctor.placement.restore import Original
 from ortdoctor.placement.tables import GPU_PROVIDERS, Table, table_for
 from ortdoctor.runtime.client import Worker, WorkerError
-from ortdoctor.runtime.session import NOT_SAVED, skeleton_of
+from ortdoctor.runtime.session import NOT_SAVED, optimized_graph, skeleton_of
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import NotChecked
+from ortdoctor.schema.measurement import Failure
 from ortdoctor.schema.model import Model
 from ortdoctor.schema.placement import Placement
 from ortdoctor.schema.providers import provider_label
@@ -29,21 +32,31 @@ from ortdoctor.schema.releases import NEWEST_KNOWN, known_limits
 _QUICK_NODES = 2000
 
 
-def review_placement(evidence: Evidence, file: ModelFile, worker: Worker | None) -> None:
+def basic_graph(file: ModelFile, worker: Worker | None) -> ModelProto | Failure | None:
+    """The slow step before `review_placement`, apart so that other work can overlap it."""
+    if worker is None or file.defects:
+        return None
+    try:
+        return optimized_graph(worker, skeleton_of(file), "basic")
+    except WorkerError as error:
+        return error.failure
+
+
+def review_placement(
+    evidence: Evidence, file: ModelFile, worker: Worker | None, basic: ModelProto | Failure | None
+) -> None:
     """Sets optimized or load_failure, missing_kernels, placement and not_checked."""
     assert evidence.model and evidence.limits
     model, version = evidence.model, evidence.limits.ort_version
     optimized = None
-    if worker and not model.defects:
-        try:
-            optimized = OptimizedModel(worker, skeleton_of(file), Original(model.graph))
-            evidence.optimized = optimized.typed.graph
-        except WorkerError as error:
-            if error.failure is NOT_SAVED:
-                reason = f"The optimized graph could not be saved. {NOT_SAVED.message}"
-                evidence.not_checked.append(NotChecked("Exact placement", reason))
-            else:
-                evidence.load_failure = error.failure
+    if basic is NOT_SAVED:
+        reason = f"The optimized graph could not be saved. {NOT_SAVED.message}"
+        evidence.not_checked.append(NotChecked("Exact placement", reason))
+    elif isinstance(basic, Failure):
+        evidence.load_failure = basic
+    elif worker and basic:
+        optimized = OptimizedModel(worker, skeleton_of(file), Original(model.graph), basic)
+        evidence.optimized = optimized.typed.graph
     if optimized is None and (not worker or model.defects or evidence.load_failure):
         cpu = table_for("cpu", version)
         evidence.missing_kernels = missing_kernels(TypedGraph(model.graph), cpu)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,6 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.model.sniff import check_readable
 from ortdoctor.progress import Progress
 from ortdoctor.runtime.client import Worker, WorkerError
-from ortdoctor.runtime.environment.inspection import inspect_environment
 from ortdoctor.runtime.locate import locate_runtime
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import NotChecked
@@ -58,24 +58,27 @@ def _examine(
     # Importing onnx takes as long as the worker's import of ORT, so the two overlap.
     from ortdoctor.model.describe import describe
     from ortdoctor.model.file import open_model
-    from ortdoctor.placement.review import review_placement
+    from ortdoctor.placement.review import basic_graph, review_placement
+    from ortdoctor.runtime.environment.inspection import inspect_environment
     from ortdoctor.runtime.inputs.state import recurrent_state
     from ortdoctor.runtime.inputs.workload import Workload
 
     progress.step(f"Reading {path.name}")
     file = open_model(path)
-    model = describe(file)
-    workload = Workload(model, options.workload)
+    evidence = Evidence(options)
+    with ThreadPoolExecutor(1) as pool:  # This thread mostly waits for the worker.
+        description = pool.submit(describe, file)
+        evidence.environment = inspect_environment(worker, probe=not options.static)
+        worker = _if_working(worker, evidence)
+        evidence.limits = _limits(worker, options.runtime.ort)
+        basic = basic_graph(file, worker)
+    evidence.model = model = description.result()
 
-    evidence = Evidence(options, model=model)
+    workload = Workload(model, options.workload)
     evidence.measurements.scenarios = workload.scenarios
     evidence.measurements.recurrent_state = recurrent_state(workload)
-    evidence.environment = inspect_environment(worker, probe=not options.static)
-    worker = _if_working(worker, evidence)
-    evidence.limits = _limits(worker, options.runtime.ort)
-
     progress.step("Predicting where each node runs")
-    review_placement(evidence, file, worker)
+    review_placement(evidence, file, worker, basic)
     return Examination(file, model, workload, worker, evidence)
 
 

@@ -62,7 +62,10 @@ def scratch(tmp_path):
 def stuck(tmp_path, scratch):
     """A run that is inside an endless Loop, and its worker."""
     path = save(loop(2**62), tmp_path)
+    # A shell makes its background jobs ignore Ctrl-C, and a child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     running = start(path, "--json", "--budget", "100", cwd=tmp_path, env=scratch)
+    signal.signal(signal.SIGINT, before)
     busy = wait_for(lambda: [w for w in workers_in(scratch["TMPDIR"]) if _has_worked(w)])
     yield running, busy[0]
     running.kill()

@@ -87,6 +87,12 @@ def test_a_static_run_keeps_the_runtime_and_the_rewriters_out_of_the_process(fol
     assert not imported & {"onnxruntime", "onnx_ir", "onnxsim", "sympy", "jinja2"}
 
 
+def test_the_worker_can_start_before_anything_heavy_is_imported():
+    script = "import sys, ortdoctor.workflows.diagnose; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"onnx", "numpy"} & set(imported)
+
+
 def test_each_rule_has_a_page_with_the_fixed_headings_and_each_page_a_rule():
     assert judge(Evidence()) == []
     assert {rule for rule, _ in CHECKS} == set(rule_ids())

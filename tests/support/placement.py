@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ortdoctor.model.file import open_model
-from ortdoctor.placement.review import review_placement
+from ortdoctor.placement.review import basic_graph, review_placement
 from tests.support.judging import file_evidence
 from tests.support.models import noise, parse
 
 
 def reviewed(proto, folder, worker, *, ort="1.32.0", providers=()):
     evidence = file_evidence(proto, folder, ort=ort, providers=providers)
-    review_placement(evidence, open_model(folder / "model.onnx"), worker)
+    file = open_model(folder / "model.onnx")
+    review_placement(evidence, file, worker, basic_graph(file, worker))
     return evidence
 
 
