@@ -43,7 +43,7 @@ def compare(provider: str, version: str, models: Sequence[Path]) -> list[Compari
         for model, real in zip(models, real_placements(provider, version, models), strict=True):
             if real is None:
                 raise RuntimeError(f"The real provider did not load {model}.")
-            found = predict(worker, skeleton_of(open_model(model)), provider, version)
+            found = predict(worker, skeleton_of(open_model(model)), [provider], version)[provider]
             nodes = [(node.op_type, node.name) for node in found.cpu_nodes]
             comparisons.append(Comparison(model, Placed(nodes, found.memcpy_count), real))
     return comparisons

@@ -63,6 +63,9 @@ def _of_healthy_model(report: Report) -> str:
         if name != "cpu" and set(placement.reason_counts) <= {"shape-arithmetic"}
     ]
     gpus = f"its work stays on the GPU with {listed(fits)}" if fits else ""
+    gains = (f.remedy.speedup for f in report.findings if f.remedy and f.remedy.outputs)
+    if ratios := [gain.ratio for gain in gains if gain]:
+        return f"No fault found, and a proven fix makes it {max(ratios):.2f}x faster on this CPU."
     median = report.runs[0].median_ms if report.runs else None
     if median is not None:
         return (

@@ -6,7 +6,7 @@ from onnx import ModelProto
 
 from ortdoctor.model.walk import all_nodes
 from ortdoctor.placement.predict import predict
-from ortdoctor.placement.tables import GPU_PROVIDERS, has_kernel
+from ortdoctor.placement.tables import has_kernel
 from ortdoctor.runtime.client import Worker
 from ortdoctor.runtime.session import InMemory
 from ortdoctor.schema.placement import Placement
@@ -19,8 +19,7 @@ _ORT_DOMAIN = "com.microsoft"
 
 
 def placements(worker: Worker, source: InMemory, providers: Sequence[str]) -> Placements:
-    version = worker.limits.ort_version
-    return {p: predict(worker, source, p, version) for p in providers if p in GPU_PROVIDERS}
+    return predict(worker, source, providers, worker.limits.ort_version)
 
 
 def setbacks(before: Placements, after: Placements) -> str:

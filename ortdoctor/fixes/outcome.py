@@ -29,7 +29,8 @@ def record_race(outcome: FixOutcome, speedup: Speedup) -> None:
     assert outcome.after
     outcome.speedup = speedup
     outcome.before.median_ms = median(speedup.baseline_ms)
-    outcome.after.median_ms = median(speedup.candidate_ms)
+    # The ratio pairs the rounds. A second median could contradict it when the machine's speed moves.
+    outcome.after.median_ms = outcome.before.median_ms / speedup.ratio
 
 
 def proof_warnings(proof: Proof | None) -> list[str]:

@@ -13,6 +13,11 @@ _FEWEST_SESSIONS = 5
 _FEWEST_RUNS = RUNS_PER_RACE + 6
 
 
+def shortest_preview_s(bench: Bench) -> float:
+    editing_s = _IMPORT_S + bench.workload.model.facts.node_count * _SECONDS_PER_NODE
+    return editing_s + bench.cost_s("cpu", sessions=_FEWEST_SESSIONS, runs=_FEWEST_RUNS)
+
+
 def preview_fixes(bench: Bench, command: list[str]) -> None:
     """Set `evidence.fix`, or say why not, and write nothing. The baseline must have run.
 
@@ -20,9 +25,7 @@ def preview_fixes(bench: Bench, command: list[str]) -> None:
     """
     if not bench.holds_two_sessions(_SUBJECT):
         return
-    editing_s = _IMPORT_S + bench.workload.model.facts.node_count * _SECONDS_PER_NODE
-    running_s = bench.cost_s("cpu", sessions=_FEWEST_SESSIONS, runs=_FEWEST_RUNS)
-    if editing_s + running_s > bench.budget.left:
+    if shortest_preview_s(bench) > bench.budget.left:
         bench.skip(_SUBJECT, _TOO_SLOW)
         return
     bench.progress.step(_SUBJECT)

@@ -1,6 +1,7 @@
 """The order of the experiments: the most telling first, since each gets what the others leave."""
 
 from ortdoctor.checks.commands import fix_command
+from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
 from ortdoctor.measure.arena import study_arena
 from ortdoctor.measure.assignment import observe_assignment
 from ortdoctor.measure.baseline import measure_baseline
@@ -27,9 +28,17 @@ def run_experiments(bench: Bench) -> None:
     study_arena(bench, bench.budget.share(0.3))
     for provider in devices:
         race_options(bench, provider, other_shape, bench.budget.share(0.6))
-    race_options(bench, "cpu", other_shape, bench.budget.share(0.35))
+    race_options(bench, "cpu", other_shape, bench.budget.share(_share_for_options(bench)))
     bench.evidence.measurements.best_config = best_config(bench.evidence)
     _try_fixes(bench)
+
+
+def _share_for_options(bench: Bench) -> float:
+    """Rewrites win more often than options do, but only a search that finishes is worth time."""
+    needed = shortest_preview_s(bench) / max(bench.budget.left, 0.001)
+    if needed > 0.55:
+        return 1.0
+    return 0.15 if needed > 0.3 else 0.35
 
 
 def _use_real_placement(bench: Bench, provider: str) -> None:
@@ -52,7 +61,5 @@ def _use_real_placement(bench: Bench, provider: str) -> None:
 
 
 def _try_fixes(bench: Bench) -> None:
-    from ortdoctor.fixes.preview import preview_fixes
-
     workload_flags = bench.evidence.options.workload.flags()
     preview_fixes(bench, fix_command(bench.workload.model, bench.evidence, *workload_flags))

@@ -6,6 +6,7 @@ from ortdoctor.model.describe import describe
 from ortdoctor.model.file import open_model
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.fix import FixOutcome, FixStep, ModelSummary, Proof
+from ortdoctor.workflows.reporting import build_report
 from tests.support import field
 from tests.support.models import save
 
@@ -42,6 +43,11 @@ def test_a_gain_is_stated_with_its_proof_and_command():
 )
 def test_only_a_large_gain_that_costs_nothing_is_a_warning(fix, severity):
     assert [finding.severity for finding in found(fix)] == [severity]
+
+
+def test_the_verdict_on_a_healthy_model_gives_the_gain():
+    verdicts = [build_report(Evidence(fix=outcome(ms, 10)), "check", []).verdict for ms in (13, 10)]
+    assert ["1.30x faster" in verdict for verdict in verdicts] == [True, False]
 
 
 def test_it_is_quiet_without_a_gain():

@@ -24,7 +24,7 @@ def test_nodes_land_where_the_real_provider_puts_them(
     provider, version, case, tmp_path, shared_worker
 ):
     source = skeleton_of(open_model(save(case.model, tmp_path)))
-    placement = predict(shared_worker, source, provider, version)
+    placement = predict(shared_worker, source, [provider], version)[provider]
     assert sorted((node.op_type, node.reason) for node in placement.cpu_nodes) == case.reasons
     assert placement.memcpy_count == case.memcpy_count
 

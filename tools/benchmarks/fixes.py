@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -24,6 +24,7 @@ import numpy as np
 import onnxruntime as ort
 
 import ortdoctor
+from tools.benchmarks.processes import print_header, print_row
 from tools.corpus import CORPUS, corpus_model
 
 Feeds = dict[str, Any]
@@ -115,14 +116,8 @@ def speedups(original: Path, others: Sequence[Path], feeds: Feeds, seconds: floa
     return [median(times[0]) / median(samples) for samples in times[1:]]
 
 
-def print_row(*cells: str | float) -> None:
-    texts = (cell if isinstance(cell, str) else f"{cell:.2f}x" for cell in cells)
-    print(f"| {' | '.join(texts)} |", flush=True)
-
-
-def print_header(*titles: str) -> None:
-    print_row(*titles)
-    print_row(*["---"] * len(titles))
+def _times(ratios: Iterable[float]) -> list[str]:
+    return [f"{ratio:.2f}x" for ratio in ratios]
 
 
 def time_corpus(names: Sequence[str], seconds: float) -> None:
@@ -137,8 +132,8 @@ def time_corpus(names: Sequence[str], seconds: float) -> None:
             for optimize, result in zip(PEERS.values(), results, strict=True):
                 optimize(model, result)
             rows.append(speedups(model, [fixed, *results, model], feeds, seconds))
-        print_row(name, *rows[-1], kept)
-    print_row("Geometric mean", *map(geometric_mean, zip(*rows, strict=True)), "")
+        print_row(name, *_times(rows[-1]), kept)
+    print_row("Geometric mean", *_times(map(geometric_mean, zip(*rows, strict=True))), "")
 
 
 def time_field_cases(names: Sequence[str], seconds: float) -> None:
@@ -153,7 +148,7 @@ def time_field_cases(names: Sequence[str], seconds: float) -> None:
             twin.write_bytes(case(fixed=True).SerializeToString())
             fixed, kept = fix(model, feeds, Path(scratch))
             ours, twins = speedups(model, [fixed, twin], feeds, seconds / 5)
-        print_row(name, ours, twins, f"{ours / twins:.0%}", kept)
+        print_row(name, *_times([ours, twins]), f"{ours / twins:.0%}", kept)
 
 
 def main() -> None:
@@ -168,7 +163,6 @@ def main() -> None:
     print(f"ONNX Runtime {ort.__version__}, CPU provider, one thread.")
     for time_group, group in ((time_corpus, CORPUS), (time_field_cases, FIELD_CASES)):
         if chosen := [name for name in names if name in group]:
-            print()
             time_group(chosen, arguments.seconds)
 
 
