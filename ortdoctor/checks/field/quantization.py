@@ -1,6 +1,7 @@
 """Quantized models that are slower than they should be."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.field.weighing import kept_by_ort, weighed
@@ -14,6 +15,7 @@ from ortdoctor.schema.words import counted, size
 
 _INT8_ACCURACY = 4
 _SMALLEST_COSTLY_WEIGHTS = 100_000
+_FAST_DENSE_CONV_INTEGER: Release = (1, 31)
 _FUSES_4_BIT_MATMUL: Release = (1, 19)
 _FUSES_8_BIT_MATMUL: Release = (1, 25)
 
@@ -22,9 +24,11 @@ _FUSES_8_BIT_MATMUL: Release = (1, 25)
 def conv_integer(model: Model, evidence: Evidence) -> Iterator[Observation]:
     convs = [(graph, node) for graph, node in model.graph.walk() if node.op_type == "ConvInteger"]
     signed = sum(graph.value(node.input(1)).dtype == "int8" for graph, node in convs)
+    grouped = 10 * sum(node.attributes.get("group", 1) != 1 for _, node in convs) > len(convs)
+    slow = signed or grouped or (evidence.release or NEWEST_KNOWN) < _FAST_DENSE_CONV_INTEGER
     message = (
-        f"Dynamic quantization left {counted(len(convs), 'ConvInteger node')}, "
-        "and that kernel is slower than a float Conv."
+        f"Dynamic quantization left {counted(len(convs), 'ConvInteger node')}, and that kernel is "
+        f"{'slower than' if slow else 'little or no faster than'} a float Conv."
     )
     advice = (
         "Quantize again with Conv left in float (`op_types_to_quantize=['MatMul']`), "
@@ -41,7 +45,8 @@ def conv_integer(model: Model, evidence: Evidence) -> Iterator[Observation]:
             remedy=Remedy(advice, fix_command(model, evidence), fix="unsigned-quantization"),
             cost=20,
         )
-    yield from weighed(seen, [node for _, node in convs], model.graph, evidence)
+    for found in weighed(seen, [node for _, node in convs], model.graph, evidence):
+        yield found if slow else replace(found, severity="note", remedy=None, cost=1)
 
 
 @model_rule("slow-quantized-kernel")

@@ -15,7 +15,14 @@ def test_only_signed_weights_get_the_remark_and_the_fix(findings):
     [unsigned] = findings(KERNEL, field.conv_integer_signed_weights(fixed=True))
     assert "signed" in signed.details[0]
     assert signed.remedy.fix == "unsigned-quantization"
-    assert (unsigned.details, unsigned.remedy.fix) == ([], None)
+    assert (unsigned.details, unsigned.remedy) == ([], None)
+
+
+@pytest.mark.parametrize(("ort", "severity"), [("1.30.0", "warning"), ("1.31.0", "note")])
+def test_dense_conv_integer_is_slow_only_in_older_releases(findings, ort, severity):
+    [dense] = findings(KERNEL, field.conv_integer_signed_weights(fixed=True), ort=ort)
+    [depthwise] = findings(KERNEL, field.dynamic_quant_conv(), ort=ort)
+    assert (dense.severity, depthwise.severity) == (severity, "warning")
 
 
 @pytest.mark.parametrize(
