@@ -1,7 +1,7 @@
 """The figures and warnings with which a fixed model is set beside its original."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from statistics import median
 
 from ortdoctor.fixes.saving import stored_bytes
@@ -29,7 +29,7 @@ def record_race(outcome: FixOutcome, speedup: Speedup) -> None:
     assert outcome.after
     outcome.speedup = speedup
     outcome.before.median_ms = median(speedup.baseline_ms)
-    # The ratio pairs the rounds. A second median could contradict it when the machine's speed moves.
+    # The ratio pairs the rounds. On an unsteady machine, a second median could contradict it.
     outcome.after.median_ms = outcome.before.median_ms / speedup.ratio
 
 
@@ -39,10 +39,12 @@ def proof_warnings(proof: Proof | None) -> list[str]:
     return []
 
 
-def cautions(transforms: Iterable[Transform]) -> list[str]:
+def cautions(transforms: Collection[Transform]) -> list[str]:
     names = defaultdict(list)
+    lifted = {transform.lifts_caution_of for transform in transforms}
     for transform in transforms:
-        names[transform.caution].append(f"`{transform.id}`")
+        if transform.id not in lifted:
+            names[transform.caution].append(f"`{transform.id}`")
     return [
         f"{'Each of ' * (len(ids) > 1)}{listed(ids, len(ids))} {caution}."
         for caution, ids in names.items()

@@ -74,6 +74,7 @@ class Search:
     def steps(self) -> list[FixStep]:
         kept = self.winner.candidate.changes if self.winner else {}
         gainers = [t for t in kept if not (t.cures and _is_same(self._tried[t].speedup))]
+        gainers = [t for t in gainers if not t.lifts_caution_of]
         for transform, step in self._tried.items():
             if self.winner and transform in kept:
                 step.status, step.proof = "kept", self.winner.proof
@@ -219,4 +220,6 @@ def _is_idle(speedup: Speedup) -> bool:
 def _why_kept(transform: Transform, speedup: Speedup | None) -> str:
     if speedup and speedup.verdict == "faster":
         return ""
+    if transform.lifts_caution_of:
+        return f"It makes `{transform.lifts_caution_of}` safe on any processor."
     return f"It cures `{transform.cures}`." if transform.cures else "It wins with the others."

@@ -35,3 +35,4 @@ class Transform:
     """The operators whose time it can save, as a profile names them. Empty means any."""
     caution: str = ""
     """What someone who ships the result should know, and no proof on this machine can show."""
+    lifts_caution_of: str | None = None

@@ -31,10 +31,11 @@ def integers(*values):
 
 
 def rewrite(rewrite_id, model, target=ANY_TARGET):
-    """The rewritten model, and the number of changes."""
+    """The rewritten model, and the number of changes. "a+b" applies two, and counts for b."""
     editable = ir.from_proto(onnx.shape_inference.infer_shapes(model, data_prop=True))
-    [transform] = [transform for transform in REWRITES if transform.id == rewrite_id]
-    count = transform.apply(editable, target)
+    for one in rewrite_id.split("+"):
+        [transform] = [transform for transform in REWRITES if transform.id == one]
+        count = transform.apply(editable, target)
     return ir.to_proto(editable), count
 
 

@@ -78,6 +78,12 @@ REWRITES = (
         "check the outputs on the oldest one that you support",
     ),
     Transform(
+        "unsigned-weights",
+        "Store the weights of those layers as uint8 too",
+        unsigned.shift_layer_weights,
+        lifts_caution_of="unsigned-activations",
+    ),
+    Transform(
         "einsum-to-matmul",
         "Write Einsum as MatMul",
         einsum.to_matmul,

@@ -35,6 +35,8 @@ _PORTS: dict[tuple[str, str], tuple[tuple[int, ...], tuple[int, ...]]] = {
     (ORT_DOMAIN, "QLinearAveragePool"): _UNARY,
     (ORT_DOMAIN, "QLinearGlobalAveragePool"): _UNARY,
 }
+_LAYER_WEIGHTS = (3, 5)
+_SHIFTED = "unsigned activations"
 
 
 def shift_weights(model: ir.Model, target: Target) -> int:
@@ -52,6 +54,20 @@ def shift_activations(model: ir.Model, target: Target) -> int:
             if all(map(_can_shift, region)):
                 count += _shift_region(region, editor)
     return count
+
+
+def shift_layer_weights(model: ir.Model, target: Target) -> int:
+    """Follows `shift_activations`: only the kernel for mixed signs can saturate."""
+    editor = Editor(model, target)
+    layers = [
+        layer
+        for layer in editor.nodes("QLinearConv", "QLinearMatMul")
+        if layer.meta.get(_SHIFTED) and all(_is_int8(layer.inputs[i]) for i in _LAYER_WEIGHTS)
+    ]
+    for layer in layers:
+        for index in _LAYER_WEIGHTS:
+            _shift_input(layer, index, editor)
+    return len(layers)
 
 
 def _is_int8(value: ir.Value | None) -> bool:
@@ -114,6 +130,7 @@ def _can_shift(node: ir.Node) -> bool:
 
 def _shift_region(region: list[ir.Node], editor: Editor) -> int:
     for node in region:
+        node.meta[_SHIFTED] = True
         activations, zero_points = _ports(node)
         for index in (*activations, *zero_points):
             if _is_int8(node.inputs[index]):

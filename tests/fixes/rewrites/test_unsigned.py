@@ -36,7 +36,7 @@ def test_conv_integer_gives_identical_results_with_unsigned_weights(zero, argume
     assert types[rewritten.graph.node[1].input[1]] == onnx.TensorProto.UINT8
 
 
-def static_conv(zeros=(0, 0), middle="MaxPool<kernel_shape = [2, 2]>(c)"):
+def static_conv(zeros=(0, 0), middle="MaxPool<kernel_shape = [2, 2]>(c)", limit=64):
     body = f"""q = QuantizeLinear(x, scale, first)
         c = QLinearConv<pads = [1, 1, 1, 1]>(q, scale, first, w, step, wz, scale, second)
         m = {middle}  y = DequantizeLinear(m, scale, second)"""
@@ -47,7 +47,7 @@ def static_conv(zeros=(0, 0), middle="MaxPool<kernel_shape = [2, 2]>(c)"):
         step=np.float32(2**-8),
         first=np.int8(zeros[0]),
         second=np.int8(zeros[1]),
-        w=int8(4, 4, 3, 3, limit=64),  # Larger ones can saturate on a processor without VNNI.
+        w=int8(4, 4, 3, 3, limit=limit),  # Above 64, they can saturate on a processor without VNNI.
         wz=np.int8(0),
     )
 
@@ -66,6 +66,16 @@ def test_a_quantized_region_gives_identical_results_with_unsigned_activations(ze
     rewritten = assert_rewritten("unsigned-activations", static_conv(zeros, middle), tolerance=0)
     quantized = rewritten.graph.node[0].output[0]
     assert run(rewritten, noise_for(rewritten), also=[quantized])[quantized].dtype == np.uint8
+
+
+@given(zeros=st.tuples(st.integers(-128, 127), st.integers(-128, 127)))
+def test_unsigned_weights_keep_the_results_of_full_range_weights_on_any_processor(zeros):
+    both = "unsigned-activations+unsigned-weights"
+    assert_rewritten(both, static_conv(zeros, limit=128), tolerance=0)
+
+
+def test_weights_are_unsigned_only_in_layers_whose_activations_were_changed():
+    assert_left_alone("unsigned-weights", static_conv())
 
 
 @pytest.mark.parametrize(
