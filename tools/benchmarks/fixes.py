@@ -3,11 +3,12 @@
     python -m tools.benchmarks.fixes [--seconds S] [NAME...]
 
 A name is that of a corpus model or a field case; the default is all of them. Sessions run on one
-thread and take turns, and the figure is the ratio of median thread CPU times.
+thread and take turns, and the figure is the median of the rounds' ratios of thread CPU time.
 """
 
 import argparse
 import importlib
+import operator
 import os
 import subprocess
 import sys
@@ -41,7 +42,7 @@ FIELD_CASES = (
     "attention_not_fused",
 )
 _IMAGE_SIZES = {"ocr_det": (640, 640), "ocr_rec": (48, 320), "ocr_cls": (48, 192)}
-_FEWEST_ROUNDS = 7
+_FEWEST_ROUNDS = 9
 
 
 def corpus_feeds(name: str) -> Feeds:
@@ -113,7 +114,7 @@ def speedups(original: Path, others: Sequence[Path], feeds: Feeds, seconds: floa
             start = time.thread_time()
             session.run(None, feeds)
             samples.append(time.thread_time() - start)
-    return [median(times[0]) / median(samples) for samples in times[1:]]
+    return [median(map(operator.truediv, times[0], samples)) for samples in times[1:]]
 
 
 def _times(ratios: Iterable[float]) -> list[str]:
@@ -147,7 +148,7 @@ def time_field_cases(names: Sequence[str], seconds: float) -> None:
             model.write_bytes(case().SerializeToString())
             twin.write_bytes(case(fixed=True).SerializeToString())
             fixed, kept = fix(model, feeds, Path(scratch))
-            ours, twins = speedups(model, [fixed, twin], feeds, seconds / 5)
+            ours, twins = speedups(model, [fixed, twin], feeds, seconds / 10)
         print_row(name, *_times([ours, twins]), f"{ours / twins:.0%}", kept)
 
 
@@ -155,7 +156,7 @@ def main() -> None:
     known = [*CORPUS, *FIELD_CASES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
-    parser.add_argument("--seconds", type=float, default=10, help="of timing for a corpus model")
+    parser.add_argument("--seconds", type=float, default=20, help="of timing for a corpus model")
     arguments = parser.parse_args()
     names = arguments.names or known
     if unknown := sorted(set(names) - set(known)):

@@ -1,12 +1,13 @@
 """Whether ortdoctor's measurements can be trusted. Run it on an idle Linux machine.
 
-python -m tools.benchmarks.measuring [corpus] [noise]
+python -m tools.benchmarks.measuring [median] [budget] [noise]
 """
 
 import os
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -14,10 +15,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime as ort
 
-from ortdoctor import load_report
+from ortdoctor.measure.baseline import measure_baseline
+from ortdoctor.measure.bench import Bench
 from ortdoctor.measure.race import race
 from ortdoctor.progress import Budget, Progress
-from ortdoctor.runtime.inputs.workload import Case
 from ortdoctor.runtime.session import Feeds, Session
 from ortdoctor.schema.options import CHECK_BUDGET_S, Options
 from ortdoctor.workflows.gather import examine
@@ -26,21 +27,35 @@ from tools.corpus import CORPUS, corpus_model
 
 _TRIES = 20
 _RACE_S = 1.5
-_LOOP_S = 3
+_LOOP_S = 2
+_TURNS = 5
 
 
 def default_runs() -> None:
-    print_header("Model", "Report's median", "Plain loop", "Ratio", "Whole run", "Of the budget")
+    print_header("Model", "Whole run", "Of the budget")
     for name in CORPUS:
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "report.json")
-            ran = usage(ortdoctor_command(corpus_model(name), "--json", "-o", path), path.parent)
-            report = load_report(path)
+            ran = usage(ortdoctor_command(corpus_model(name)), Path(scratch))
+        print_row(name, f"{ran.seconds:.0f} s", f"{ran.seconds / CHECK_BUDGET_S:.2f}")
+
+
+def against_a_plain_loop() -> None:
+    """The two take turns, since a shared machine's speed moves within seconds."""
+    print_header("Model", "Report's median", "Over a plain loop's", "One loop over the one before")
+    for name in CORPUS:
+        reported, plain = [], []
         with examine(corpus_model(name), Options(static=True), Progress()) as found:
-            feeds = found.workload.feeds(Case(report.measurements.scenarios[0].dimensions))
-        reported, plain = report.runs[0].median_ms or 0, _plain_loop_ms(corpus_model(name), feeds)
-        times = (f"{reported:.4g} ms", f"{plain:.4g} ms", f"{reported / plain:.2f}")
-        print_row(name, *times, f"{ran.seconds:.0f} s", f"{ran.seconds / CHECK_BUDGET_S:.2f}")
+            assert found.worker
+            for _ in range(_TURNS):
+                found.evidence.runs.clear()
+                parts = (found.worker, found.file, found.workload, found.evidence)
+                measure_baseline(Bench(*parts, Budget(CHECK_BUDGET_S), Progress()))
+                reported.append(found.evidence.runs[0].median_ms or 0)
+                plain.append(_plain_loop_ms(found.file.path, found.workload.feeds()))
+        ratio = median(ours / theirs for ours, theirs in zip(reported, plain, strict=True))
+        drift = sorted(later / earlier for earlier, later in pairwise(plain))
+        cells = (f"{ratio:.2f}", f"{drift[0]:.2f} to {drift[-1]:.2f}")
+        print_row(name, f"{median(reported):.3g} ms", *cells)
 
 
 def _plain_loop_ms(model: Path, feeds: Feeds) -> float:
@@ -48,7 +63,7 @@ def _plain_loop_ms(model: Path, feeds: Feeds) -> float:
     options.log_severity_level = 3
     session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
     samples: list[float] = []
-    while len(samples) < 7 or sum(samples) < _LOOP_S:
+    while len(samples) < 5 or sum(samples) < _LOOP_S:
         began = time.perf_counter()
         session.run(None, feeds)
         samples.append(time.perf_counter() - began)
@@ -70,6 +85,6 @@ def races_against_itself() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"corpus": default_runs, "noise": races_against_itself}
+    parts = {"median": against_a_plain_loop, "budget": default_runs, "noise": races_against_itself}
     for part in sys.argv[1:] or parts:
         parts[part]()
