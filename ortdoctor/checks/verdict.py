@@ -42,7 +42,17 @@ def _of_fix(fix: FixOutcome) -> str:
         "slower": f"{1 / fix.speedup.ratio:.2f}x slower",
         "same": "as fast as the original",
     }[fix.speedup.verdict]
-    return f"The fixed model is {speed} on this CPU{outputs}."
+    return f"The fixed model is {speed} on this CPU{outputs}{_copies_saved(fix)}."
+
+
+def _copies_saved(fix: FixOutcome) -> str:
+    after = fix.after.memcpy_counts if fix.after else {}
+    saved = [
+        f"from {count:,} to {after[provider]:,} on {provider_label(provider)}"
+        for provider, count in fix.before.memcpy_counts.items()
+        if after.get(provider, count) < count
+    ]
+    return f"; its copies go {listed(saved)}" if saved else ""
 
 
 def _of_environment(report: Report) -> str:

@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from statistics import median
 from typing import NamedTuple, TypeVar
 
 from ortdoctor.measure.flops import flop_count
-from ortdoctor.measure.origins import Origins, module_of
+from ortdoctor.measure.modules import Levels, module_names
+from ortdoctor.measure.origins import Origins
 from ortdoctor.runtime.profile_events import Kernel, Trace
 from ortdoctor.schema.graph import Graph
 from ortdoctor.schema.measurement import ModuleCost, NodeCost, OperatorCost, Profile
@@ -28,7 +29,12 @@ class _Executed(NamedTuple):
     calls: int
 
 
-def summarize(trace: Trace, source: Graph | None = None, executed: Graph | None = None) -> Profile:
+def summarize(
+    trace: Trace,
+    source: Graph | None = None,
+    executed: Graph | None = None,
+    modules: Mapping[str, Levels] | None = None,
+) -> Profile:
     """Per run, without the first if there are more. The graphs map nodes back through fusions."""
     runs = trace.runs[1:] or trace.runs
     origins = Origins(source, executed)
@@ -49,7 +55,7 @@ def summarize(trace: Trace, source: Graph | None = None, executed: Graph | None 
             ).items()
         ],
         nodes=_costliest(nodes, total, source),
-        modules=_modules(nodes, total),
+        modules=_modules(nodes, total, modules or {}),
         load_ms=None if trace.load_us is None else trace.load_us / 1000,
         first_run_ms=trace.runs[0][1] / 1000 if trace.runs else None,
         truncated=trace.truncated,
@@ -114,8 +120,12 @@ def _costliest(nodes: list[_Executed], total: float, source: Graph | None) -> li
     return costs
 
 
-def _modules(nodes: list[_Executed], total: float) -> list[ModuleCost]:
-    groups = _grouped(nodes, lambda node: module_of(node.source), total)
+def _modules(
+    nodes: list[_Executed], total: float, recorded: Mapping[str, Levels]
+) -> list[ModuleCost]:
+    times = {name: cost[0] for name, cost in _grouped(nodes, lambda n: n.source, total).items()}
+    names = module_names(times, recorded)
+    groups = _grouped(nodes, lambda node: names[node.source], total)
     modules = [ModuleCost(*cost, name) for name, cost in groups.items() if name]
     telling = len(modules) > 1 and sum(m.share for m in modules) >= _MIN_SHARE_IN_MODULES
     return modules[:_MAX_MODULES] if telling else []

@@ -7,7 +7,6 @@ from ortdoctor.schema.graph import Graph, Node
 # What ORT's fusions and layout changes append to the name of a node or of its output.
 _ADDED = re.compile(r"(_token_\d+|_nchwc|_(bn|mul)|_quant|/\w*Fusion\w*/?|/)$")
 _LONGEST_FUSION = 6
-_SCOPE = re.compile(r"/?((?:[^/]+/){1,2})")
 
 
 class Origins:
@@ -43,9 +42,3 @@ class Origins:
         while name not in self._by_name and (shorter := _ADDED.sub("", name)) != name:
             name = shorter
         return self._by_name.get(name)
-
-
-def module_of(node_name: str) -> str | None:
-    """The top two levels of a name like "/encoder/layer.0/attention/MatMul"."""
-    found = _SCOPE.match(node_name)
-    return found[1].rstrip("/") if found else None

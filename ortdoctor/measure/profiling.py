@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper, parser
 
 from ortdoctor.measure.bench import Bench
 from ortdoctor.measure.hotspots import summarize
+from ortdoctor.measure.modules import recorded_modules
 from ortdoctor.model.convert import to_graph
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.runtime.profile_events import Trace, parse_trace
@@ -48,7 +49,8 @@ def record_profile(bench: Bench, session: Session) -> tuple[Profile, Trace]:
         trace = parse_trace(file.read(_MAX_TRACE_BYTES).decode(errors="replace"))
     path.unlink()
     trace.truncated |= not finished
-    profile = summarize(trace, graph, bench.evidence.executed if provider == "cpu" else None)
+    executed = bench.evidence.executed if provider == "cpu" else None
+    profile = summarize(trace, graph, executed, recorded_modules(bench.file.proto))
     profile.provider = provider
     bench.evidence.measurements.profiles.append(profile)
     if profile.truncated:

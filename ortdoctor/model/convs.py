@@ -2,10 +2,10 @@
 
 from ortdoctor.schema.graph import Graph, Node
 
-_QUANTIZED = {"ConvInteger", "QLinearConv"}
+QUANTIZED_CONVS = {"ConvInteger", "QLinearConv"}
 _TRANSPOSED = {"ConvTranspose", "ConvTransposeWithDynamicPads"}
 CONV_OPS = {"Conv", "FusedConv", "NhwcConv", "NhwcFusedConv", "DeformConv"}
-CONV_OPS |= _QUANTIZED | _TRANSPOSED
+CONV_OPS |= QUANTIZED_CONVS | _TRANSPOSED
 
 
 def conv_weight_shape(graph: Graph, node: Node) -> tuple[int, ...] | None:
@@ -19,7 +19,7 @@ def is_depthwise(graph: Graph, node: Node) -> bool:
 
 def conv_kind(graph: Graph, node: Node) -> str:
     weight = graph.producers.get(node.input(1))
-    if node.op_type in _QUANTIZED or _is_dequantized(graph, node.input(0), weight):
+    if node.op_type in QUANTIZED_CONVS or _is_dequantized(graph, node.input(0), weight):
         return "quantized"
     if node.op_type in _TRANSPOSED:
         return "transposed"

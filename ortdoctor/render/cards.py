@@ -84,6 +84,7 @@ def _card(report: Report, provider: str) -> Card:
     if placement:
         _add_placement(card, placement)
     if card.basis == "not checked":
+        card.release = card.release if provider == "cpu" else ""  # A GPU's can be another.
         gaps = [gap.reason for gap in report.not_checked if gap.provider == provider]
         card.remarks.append(next(iter(gaps), run.note if run and run.note else "Not timed."))
     return card

@@ -30,7 +30,7 @@ def test_fused_nodes_are_traced_to_the_file(report):
     convs = [node for node in profile.nodes if node.op_type.endswith("Conv")]
     assert len({node.name for node in convs}) == 11
     assert all(node.name.endswith("/Conv") and node.gflops for node in convs)
-    assert "backbone/block0" in {module.module for module in profile.modules}
+    assert any(module.module.startswith("backbone") for module in profile.modules)
     assert sum(cost.share for cost in profile.operators) == pytest.approx(1)
     assert profile.peak_gflops > 0
 

@@ -28,14 +28,14 @@ def stft(model: Model, evidence: Evidence) -> Iterator[Observation]:
     longest = max(awkward.values(), default=0)
     if longest < _SHORTEST_COSTLY_FRAME and not cpu_profile(evidence):
         return
+    advice = "Compute the transform as a strided Conv with a Fourier basis."
+    remedy = Remedy(advice, fix_command(model, evidence), fix="stft-to-conv")
+    if "Atan" in model.facts.op_counts:  # Rounding can turn a phase, so `fix` leaves it alone.
+        remedy = Remedy(f"{advice} If its phase is used, check the outputs.")
     seen = Observation(
         f"STFT works on frames of {longest:,} samples, and its kernel is slow when that is not "
         "a power of two.",
-        remedy=Remedy(
-            "Compute the transform as a strided Conv with a Fourier basis.",
-            fix_command(model, evidence),
-            fix="stft-to-conv",
-        ),
+        remedy=remedy,
         cost=16,
     )
     yield from weighed(seen, list(awkward), model.graph, evidence)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.commands import freeze_command
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.wording import bucket_advice, dimension_phrase
+from ortdoctor.model.convs import QUANTIZED_CONVS
 from ortdoctor.model.predicted_sizes import convs_of_predicted_size
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
@@ -68,6 +69,9 @@ def conv_shape_churn(model: Model, evidence: Evidence) -> Iterator[Observation]:
     ]
     # Where CUDA was timed, slow-new-shape says what a change really costs.
     if "cuda" not in evidence.providers or not moving or _was_timed_on_cuda(evidence):
+        return
+    # CUDA leaves these on the CPU, where cuDNN plays no part.
+    if 2 * sum(model.facts.op_counts.get(op, 0) for op in QUANTIZED_CONVS) > model.facts.conv_count:
         return
     worst = max(moving, key=lambda dimension: dimension.conv_count)
     equal = [d for d in moving if d.conv_count == worst.conv_count]

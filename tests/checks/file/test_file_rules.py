@@ -86,6 +86,12 @@ def test_conv_churn_needs_cuda_and_more_than_a_free_batch(finding):
     assert not finding("conv-shape-churn", convs("N,4,8,W"), providers=("cpu",))
 
 
+def test_conv_churn_leaves_out_convs_that_cuda_does_not_run(finding):
+    body = "q, s, z = DynamicQuantizeLinear(x) y = ConvInteger(q, w)"
+    model = parse(f"g (float[1,1,W] x) => (int32[1,1,?] y) {{{body}}}", w=np.ones((1, 1, 1), "u1"))
+    assert not finding("conv-shape-churn", model)
+
+
 def test_conv_churn_is_a_note_for_a_streaming_model(finding):
     model = convs("N,4,8,W", ", float[2,N,8] state", ", float[2,N,8] state_out")
     model.graph.node.add(op_type="Neg", input=["state"], output=["state_out"])

@@ -83,7 +83,7 @@ def test_an_operator_without_a_kernel_is_cured_by_an_opset_that_spells_it_out(
     target = int(command[command.index("--opset") + 1])
     assert target == opset - 1
     done = ortdoctor.fix(save(model, tmp_path), output, opset=target, rewrites=False, budget=1)
-    assert done.fix.status == "written"
+    assert done.verdict.endswith("its copies go from 2 to 0 on DirectML.")
     assert [f.rule for f in done.findings if f.provider == "directml"] == []
 
 
