@@ -28,7 +28,8 @@ _ORT_WORDS = """
     incompatible incorrect index indices inferred initialization int invalid loading message
     mismatch multiplication negative non occurred official op parameter perf performance please
     preferred range registered related requested required returned running specified status std such
-    support supported type unable unsupported void was while zero
+    support supported treated prevent either generating latest exporter converter channels_last
+    type unable unsupported void was while zero
 """
 # Public, though no kernel table or schema lists them.
 _OTHER_OPERATOR_WORDS = """

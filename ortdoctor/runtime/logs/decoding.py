@@ -29,6 +29,9 @@ _AS_WINDOWS_1252 = {
 }
 # The escape character itself, and what editors, pagers and loggers make of it.
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|(?:←|␛|\^\[|\\x1b|\\033|#033)\[[0-9;]*m")
+# An editor or a browser shows each NUL byte of a Windows console as a space, and copies it so.
+_SPACED = re.compile(r"(?:. ){11,}+")
+_SPACED_NAME = " ".join("onnxruntime")
 
 
 def read_text(path: Path) -> str:
@@ -53,6 +56,10 @@ def read_text(path: Path) -> str:
 def plain(text: str) -> str:
     """The text with plain line ends, and without colour codes or NUL bytes."""
     text = text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")
+    if _SPACED_NAME in text:
+        text = _SPACED.sub(
+            lambda found: found[0][::2] if _SPACED_NAME in found[0] else found[0], text
+        )
     return re.sub(r"\r+\n?", "\n", _TERMINAL_CODE.sub("", text))
 
 

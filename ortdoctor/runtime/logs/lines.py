@@ -37,13 +37,14 @@ def log_lines(text: str) -> Iterator[Line]:
 
 def _rejoined(lines: list[str]) -> list[str]:
     """PowerShell breaks what it redirects at the console's width, as does a copy from a console."""
-    width = max(map(len, lines))
-    if width > _WIDEST_CONSOLE or not any(map(_TIMESTAMP.search, lines)):
+    if not 0 < max(map(len, filter(_TIMESTAMP.search, lines)), default=0) <= _WIDEST_CONSOLE:
         return lines
+    # It breaks only standard error, so the application's own lines can be of any length.
+    width = max(len(line) for line in lines if len(line) <= _WIDEST_CONSOLE)
     joined = [[lines[0]]]
     for before, line in pairwise(lines):
         did_not_fit = len(before) + len(line.partition(" ")[0]) + 1 >= width
-        if did_not_fit and not _TIMESTAMP.search(line):
+        if did_not_fit and max(len(before), len(line)) <= width and not _TIMESTAMP.search(line):
             joined[-1].append(line)
         else:
             joined.append([line])

@@ -11,12 +11,26 @@ from ortdoctor.schema.placement import Copy, CpuNode
 # A profile is one array of events, so the start of another array is another session.
 _ARRAY_START = re.compile(r'\[(?=\s*\{\s*"(?:cat|args|pid|name|ph|ts|dur)"\s*:)')
 _LARGEST_SHAPE_TENSOR = 16
+_SAMPLE_CHARACTERS = 100_000
 
 
 def read_profiles(text: str) -> list[SessionRecord]:
     """One record for each profile in the text, which may be several joined end to end."""
-    traces = map(parse_trace, _ARRAY_START.split(text))
+    traces = map(_trace, _ARRAY_START.split(text))
     return [_record(t) for t in traces if t.kernels or t.runs or t.load_us is not None]
+
+
+def _trace(text: str) -> Trace:
+    trace = parse_trace(text)
+    # A console breaks lines within JSON's strings too. If so, even the first events are damaged.
+    start = text[:_SAMPLE_CHARACTERS]
+    if trace.truncated and _kernel_count(start.replace("\n", "")) > _kernel_count(start):
+        return parse_trace(text.replace("\n", ""))
+    return trace
+
+
+def _kernel_count(text: str) -> int:
+    return len(parse_trace(text).kernels)
 
 
 def _record(trace: Trace) -> SessionRecord:

@@ -25,6 +25,8 @@ def _without_header(line):
     return re.sub(r".*?\[\w:onnxruntime:.*?\] ", "dbug: Ocr[0] ", line)
 
 
+_rows = _each_line(lambda line: "\n".join(re.findall(".{1,80}", line)))
+
 FORMS = {
     "colour": _each_line(lambda line: f"\x1b[0;93m{line}\x1b[m"),
     "pasted colour": _each_line(lambda line: f"←[0;93m{line}←[m"),
@@ -41,11 +43,13 @@ FORMS = {
     "prefix": _each_line(lambda line: f"ocr-1  | 12:00:01 [INF] worker (7): {line}"),
     "interleaved": _each_line(lambda line: f"{line}\nhandled request (id 7)"),
     "twice": lambda text: text.encode() * 2,
+    "cut into rows": _rows,
 }
 LOG_FORMS = FORMS | {
     "docker": _each_line(lambda line: json.dumps({"log": f"{line}\n", "stream": "stderr"})),
     "wrapped": _each_line(lambda line: "\n".join(textwrap.wrap(line, 119, drop_whitespace=False))),
-    "cut into rows": _each_line(lambda line: "\n".join(re.findall(".{1,80}", line))),
+    "rows and a long line": lambda text: b"x" * 300 + b"\n" + _rows(text),
+    "pasted nul bytes": lambda text: "".join(f"{c} " for c in text).encode(),
     "suffix": _each_line(lambda line: f"{line} request=7"),
     "appended": lambda text: "Starting\r\n".encode("utf-16") + text.encode(),
     "callback": _each_line(_without_header),
