@@ -35,6 +35,8 @@ def private_packages(version: str | None, install: bool, progress: Progress) -> 
     folder = Path(cache, "runtimes", python, version or "default").absolute()
     if folder.is_dir():
         return folder
+    if same := _under_another_name(version, folder.parent):
+        return same
     wanted = f"ONNX Runtime {version}" if version else "ONNX Runtime"
     if not install:
         progress.notice(f"{wanted} is not installed, and --no-install is set. {_WITHOUT}.")
@@ -51,6 +53,16 @@ def private_packages(version: str | None, install: bool, progress: Progress) -> 
         progress.notice(f"Could not install {wanted} ({error}). {_WITHOUT}.")
         return None
     return folder
+
+
+def _under_another_name(version: str | None, runtimes: Path) -> Path | None:
+    """What `--ort 1.24` installed also serves `--ort 1.24.4`, and the other way round."""
+    wanted = f"{version or release_text(NEWEST_KNOWN)}."
+    for info in sorted(runtimes.glob("*/onnxruntime-*.dist-info"), reverse=True):
+        installed = f"{info.stem.removeprefix('onnxruntime-')}."
+        if installed.startswith(wanted) and info.parent.suffix != ".partial":
+            return info.parent
+    return None
 
 
 def _install_once(version: str | None, folder: Path, what: str, progress: Progress) -> None:

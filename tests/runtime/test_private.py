@@ -1,5 +1,10 @@
+import sys
+import sysconfig
+
 import pytest
 
+from ortdoctor.progress import Progress
+from ortdoctor.runtime.private import private_packages
 from tests.support.commands import finish, json_report, ortdoctor, start
 from tests.support.models import parse, save
 
@@ -19,6 +24,17 @@ def test_no_install_gives_what_needs_no_runtime(model, tmp_path, cache):
     assert report["runs"][0]["status"] == "skipped"
     assert not report["placement"]["cuda"]["exact"]
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("asked", "found"), [("1.24.4", "1.24"), ("1.22", "1.22.0"), ("1.24.1", None), ("1.23", None)]
+)
+def test_an_installed_release_serves_under_any_of_its_names(tmp_path, monkeypatch, asked, found):
+    monkeypatch.setenv("ORTDOCTOR_CACHE", str(tmp_path))
+    runtimes = tmp_path / "runtimes" / f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+    for name, version in {"1.24": "1.24.4", "1.22.0": "1.22.0", "1.23.partial": "1.23.2"}.items():
+        (runtimes / name / f"onnxruntime-{version}.dist-info").mkdir(parents=True)
+    assert private_packages(asked, False, Progress()) == (found and runtimes / found)
 
 
 def test_a_release_before_the_oldest_is_approximate(model, tmp_path, cache):
