@@ -29,6 +29,12 @@ def add_check_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    for path in arguments.models:  # Taken for a second model, it would be refused only at the end.
+        if path.suffix.lower() in (".html", ".json", ".md", ".sarif") and not path.is_dir():
+            raise OrtDoctorError(
+                f"{path} is not a model. To write the report there, give `-o {path}`; to read it, "
+                "use `ortdoctor render`, or `ortdoctor triage` for a profile."
+            )
     return check_models(arguments, arguments.models)
 
 
@@ -37,7 +43,11 @@ def check_models(arguments: argparse.Namespace, paths: list[Path]) -> int:
     output = prepare_output(arguments, models, also_read=arguments.inputs or [], from_folder=folder)
     if not output.several:
         return output.deliver(_check(arguments, models[0]))
-    return output.deliver_all(_check_or_error(arguments, model) for model in models)
+    bugs: list[Exception] = []
+    status = output.deliver_all(_check_or_error(arguments, model, bugs) for model in models)
+    if bugs:
+        raise bugs[0]
+    return status
 
 
 def _model_files(paths: list[Path]) -> list[Path]:
@@ -72,8 +82,13 @@ def _check(arguments: argparse.Namespace, model: Path) -> Report:
         return diagnose(model, static=arguments.static, _progress=progress, **keywords)
 
 
-def _check_or_error(arguments: argparse.Namespace, model: Path) -> Report | OrtDoctorError:
+def _check_or_error(
+    arguments: argparse.Namespace, model: Path, bugs: list[Exception]
+) -> Report | OrtDoctorError:
     try:
         return _check(arguments, model)
     except OrtDoctorError as error:
         return error
+    except Exception as error:  # It is raised once the other models have their reports.
+        bugs.append(error)
+        return OrtDoctorError(f"{model} could not be examined: {type(error).__name__}.")

@@ -114,7 +114,8 @@ def _screen() -> Screen:
 def _write(file: Path, text: str) -> None:
     with suppress(OSError):  # write_text then says what is wrong.
         file.parent.mkdir(parents=True, exist_ok=True)
-    write_text(file, text)
+    # The file is put in place by a rename, which would replace a link and not what it points to.
+    write_text(file.resolve() if file.is_symlink() else file, text)
     _print(f"Wrote {inert(str(file))}\n", sys.stderr)
 
 

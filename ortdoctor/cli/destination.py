@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from ortdoctor.errors import OrtDoctorError
 _SUFFIXES = {"html": "html", "json": "json", "markdown": "md", "sarif": "sarif", "text": "txt"}
 _KINDS = {f".{suffix}": kind for kind, suffix in _SUFFIXES.items()} | {".htm": "html"}
 _OUR_PAGE = b'<meta name="generator" content="ortdoctor'
+_BINARY = re.compile(rb"[\x00-\x08\xf8-\xff]")
+_ELSEWHERE = "Choose another place for the report."
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ def plan(
     target: str | None, html: bool, chosen: str | None, stems: Sequence[str], *, several: bool
 ) -> Destination | None:
     """`target` is a file, or a folder if it is one already, ends in a slash, or must hold many."""
+    if target == "-" and html:
+        raise OrtDoctorError("The page cannot be printed. Give -o the name of a file.")
     if target in ("-", os.devnull) or (target is None and not html):
         return None
     path = Path(target or ".")
@@ -83,12 +88,22 @@ def ensure_writable(destination: Destination, inputs: Sequence[Path]) -> None:
     try:
         for file in files:
             if os.path.realpath(file) in kept:
-                raise OrtDoctorError(f"{file} is an input. Choose another place with -o.")
+                raise OrtDoctorError(f"{file} is used by this command. {_ELSEWHERE}")
             if file.exists() and not file.is_file():
-                raise OrtDoctorError(f"{file} is not a plain file. Choose another place with -o.")
+                raise OrtDoctorError(f"{file} is not a plain file. {_ELSEWHERE}")
+            if _may_hold_weights(file):
+                raise OrtDoctorError(f"{file} exists, and is not a report. {_ELSEWHERE}")
         existing = next(folder for folder in files[0].absolute().parents if folder.exists())
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise OrtDoctorError(
-            f"Cannot write {files[0]}: {error.strerror or error}. Choose another place with -o."
+            f"Cannot write {files[0]}: {error.strerror or error}. {_ELSEWHERE}"
         ) from error
+
+
+def _may_hold_weights(file: Path) -> bool:
+    """A model's data files can have any name, and are not known before the model is read."""
+    if file.suffix.lower() in _KINDS or not file.exists():
+        return False
+    with file.open("rb") as opened:
+        return bool(_BINARY.search(opened.read(4096)))

@@ -6,6 +6,7 @@ from pathlib import Path
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
 from ortdoctor.cli.terminal import say, terminal_progress
+from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.request import SAVED_LEVELS
 from ortdoctor.schema.options import FIX_BUDGET_S
 
@@ -37,9 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ortdoctor.fixes.saving import data_path
     from ortdoctor.workflows.fix import fix
 
-    kept = [arguments.output, *(arguments.inputs or [])]
+    if not arguments.output.name.strip("-"):
+        raise OrtDoctorError("-o takes the name of the model to write, such as fixed.onnx.")
+    kept = [arguments.output, data_path(arguments.output), *(arguments.inputs or [])]
     output = prepare_output(arguments, [arguments.model], also_read=kept)
     keywords = options.keywords(arguments, arguments.model)
     with terminal_progress() as progress:

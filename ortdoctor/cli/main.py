@@ -44,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # Nor does the one at exit, which is a tenth of a short run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would disturb timings.
+    for stream in ("stdout", "stderr"):  # A service or a scheduled task can start without them.
+        if getattr(sys, stream) is None:
+            setattr(sys, stream, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except OrtDoctorError as error:
@@ -60,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
+    if words[:1] == ["help"] and not Path("help").exists():
+        words = [*words[1:], "--help"]
     named = bool(words) and words[0] in _COMMANDS
     name = words.pop(0) if named else "check"
     command = importlib.import_module(f"ortdoctor.cli.{name}")

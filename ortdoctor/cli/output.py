@@ -57,7 +57,8 @@ def prepare_output(
     from ortdoctor.cli.delivery import Delivery
 
     _apply_config(arguments)
-    return Delivery(arguments, inputs, also_read, several=from_folder or len(inputs) > 1)
+    kept = [*also_read, *filter(None, [arguments.config])]
+    return Delivery(arguments, inputs, kept, several=from_folder or len(inputs) > 1)
 
 
 def _apply_config(arguments: argparse.Namespace) -> None:
@@ -66,6 +67,8 @@ def _apply_config(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config, Path.cwd())
     if "static" not in arguments:  # A project's baseline is for `check`, not for a stranger's log.
         config.baseline = None
+    if getattr(arguments, "ort", None) or getattr(arguments, "python", None):
+        config.ort = config.python = None  # Both choose the runtime, so a flag replaces either.
     for key in config.__struct_fields__:
         value = getattr(config, key)
         if value is not None and getattr(arguments, key, True) in (None, False, []):

@@ -13,6 +13,10 @@ from ortdoctor.schema.report import Report
 
 FINDINGS, BAD_INPUT, INCOMPLETE = 1, 2, 3
 _MAKE_FOLDER = "Make a folder of baselines with `--json -o FOLDER`."
+_NAMELESS = (
+    "holds redacted reports, which cannot be matched to models by name. "
+    "Make the baseline without --redact, or name one model and its report."
+)
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,13 @@ def load_baselines(path: Path, inputs: dict[str, Path]) -> Baselines:
     """One report for all `inputs`, which are by stem, or a folder or list with one for each."""
     if path.is_dir():
         by_stem = _from_folder(path, inputs)
-    elif len(reports := load_reports(path)) == 1:
+    elif isinstance(reports := load_reports(path), Report):
+        by_stem = dict.fromkeys(inputs, reports)
+    elif len(reports) == len(inputs) == 1:
         by_stem = dict.fromkeys(inputs, reports[0])
-    else:
+    else:  # Even in a list of one, a report does not excuse the findings of a model added since.
+        if any(report.redacted for report in reports):
+            raise OrtDoctorError(f"{path} {_NAMELESS}")
         by_stem = {Path(report.model.name).stem: report for report in reports if report.model}
         if len(by_stem) < len(reports):
             raise OrtDoctorError(f"{path} has several reports for one name. {_MAKE_FOLDER}")
@@ -51,6 +59,8 @@ def _from_folder(folder: Path, inputs: dict[str, Path]) -> dict[str, Report]:
         spellings = [stem, *("-".join(parts[start:]) for start in range(1, len(parts) - 1))]
         if file := next((files[name] for name in spellings if name in files), None):
             by_stem[stem] = load_report(file)
+    if not by_stem and all(name.startswith("redacted") for name in files):
+        raise OrtDoctorError(f"{folder} {_NAMELESS}")
     return by_stem
 
 

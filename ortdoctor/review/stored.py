@@ -18,6 +18,8 @@ _REMAKE = "Make one with `ortdoctor MODEL --json` or `--html`."
 def load_report(path: str | os.PathLike[str]) -> Report:
     """The report in a JSON or HTML file that ortdoctor wrote."""
     reports = load_reports(Path(path))
+    if isinstance(reports, Report):
+        return reports
     if len(reports) != 1:
         raise OrtDoctorError(
             f"{path} holds {len(reports)} reports. Write one file for each with `-o FOLDER`."
@@ -25,12 +27,14 @@ def load_report(path: str | os.PathLike[str]) -> Report:
     return reports[0]
 
 
-def load_reports(path: Path) -> list[Report]:
+def load_reports(path: Path) -> Report | list[Report]:
     """Also takes the list that `--json` prints for several models."""
     text = _json_in(read_text(path, _LIMIT_BYTES).strip(), path)
     try:
         stored = msgspec.json.decode(text)
-        return [_report(item, path) for item in (stored if isinstance(stored, list) else [stored])]
+        if isinstance(stored, list):
+            return [_report(item, path) for item in stored]
+        return _report(stored, path)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise OrtDoctorError(f"{path} is damaged: {cause}. {_REMAKE}") from error

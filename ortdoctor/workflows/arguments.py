@@ -1,8 +1,10 @@
 """From the arguments of the public functions to Options."""
 
 import math
+import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ortdoctor.errors import OrtDoctorError
@@ -25,19 +27,46 @@ def make_options(
     budget: float,
     static: bool = False,
 ) -> Options:
-    if not 0 < budget < math.inf:
-        raise OrtDoctorError(f"The budget must be a number of seconds above 0, not {budget}.")
-    scenarios = [shapes] if isinstance(shapes, Mapping) else shapes
-    files = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    names = [providers] if isinstance(providers, str) else providers
+    if not isinstance(budget, int | float) or not 0 < budget < math.inf:
+        raise OrtDoctorError(f"The budget must be a number of seconds above 0, not {budget!r}.")
+    if not isinstance(ort, str | None):  # As a number, 1.20 would read as 1.2.
+        raise OrtDoctorError('`ort` takes a release as text, such as "1.22".')
+    if isinstance(inputs, Mapping):
+        raise OrtDoctorError("`inputs` takes files. Write one with numpy.savez(path, **arrays).")
+    scenarios = [shapes] if isinstance(shapes, Mapping) else shapes or []
+    files = [inputs] if isinstance(inputs, str | os.PathLike) else inputs or []
+    with _expecting('`shapes` takes whole sizes by input name, such as {"x": (1, 3, 48, 320)}.'):
+        sizes = [
+            {name: tuple(map(_size, s)) for name, s in one.items()} for one in scenarios if one
+        ]
+    with _expecting('`dims` takes whole sizes by name, such as {"batch": 1}.'):
+        named_sizes = {name: _size(size) for name, size in (dims or {}).items()}
+    with _expecting('`providers` takes names without options, such as ["cpu", "cuda"].'):
+        names = providers.replace(",", " ").split() if isinstance(providers, str) else providers
+        known = tuple(dict.fromkeys(map(parse_provider, names or [])))
     return Options(
-        RuntimeOptions(Path(python) if python else None, ort, install),
-        WorkloadOptions(
-            [{name: tuple(map(int, one[name])) for name in one} for one in scenarios if one],
-            {name: int(size) for name, size in (dims or {}).items()},
-            [Path(file) for file in files],
-        ),
-        tuple(dict.fromkeys(map(parse_provider, names))),
+        RuntimeOptions(path_of(python, "python") if python else None, ort, install),
+        WorkloadOptions(sizes, named_sizes, [path_of(file, "inputs") for file in files]),
+        known,
         static,
         budget,
     )
+
+
+def path_of(given: PathLike, argument: str) -> Path:
+    with _expecting(f"`{argument}` takes the path of a file, not a {type(given).__name__} object."):
+        return Path(given)
+
+
+def _size(given: int) -> int:
+    if (size := operator.index(given)) < 0:
+        raise ValueError(size)
+    return size
+
+
+@contextmanager
+def _expecting(hint: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, AttributeError) as error:
+        raise OrtDoctorError(hint) from error

@@ -1,14 +1,13 @@
 """The steps of `ortdoctor check`, in order."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from ortdoctor.progress import Budget, Progress
 from ortdoctor.schema.finding import NotChecked
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.options import CHECK_BUDGET_S
 from ortdoctor.schema.report import Report
-from ortdoctor.workflows.arguments import InputShapes, PathLike, make_options
+from ortdoctor.workflows.arguments import InputShapes, PathLike, make_options, path_of
 from ortdoctor.workflows.gather import Examination, examine
 from ortdoctor.workflows.reporting import build_report
 
@@ -45,7 +44,7 @@ def diagnose(
         static=static,
     )
     progress = _progress or Progress()
-    with examine(Path(model), options, progress) as found:
+    with examine(path_of(model, "model"), options, progress) as found:
         if reason := _reason_not_to_run(found):
             _skip_measuring(found, reason)
         else:

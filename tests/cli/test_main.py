@@ -74,7 +74,9 @@ def imported_by(arguments, cwd):
     return set(re.findall(r"\| +(\w+)", done.stderr))
 
 
-@pytest.mark.parametrize("words", ["--help", "--version", "explain dynamic-axes", "fix --help"])
+@pytest.mark.parametrize(
+    "words", ["--help", "--version", "explain dynamic-axes", "fix --help", "help fix"]
+)
 def test_the_light_commands_import_nothing_heavy(tmp_path, words):
     imported = imported_by(words.split(), tmp_path)
     assert "ortdoctor" in imported

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 
 from ortdoctor import load_report
+from ortdoctor.cli import check
 from ortdoctor.cli.destination import stems_of
 from ortdoctor.cli.main import main
 from ortdoctor.render.as_json import render_json
@@ -71,6 +73,8 @@ def test_the_output_path_chooses_the_format(run, target, written, start):
         (["--ignore", "initializer-as-input"], f"Did you mean {RULE}?"),
         (["--baseline", "gone.json"], "Cannot read gone.json"),
         (["--config", "gone.toml"], "Cannot read gone.toml"),
+        (["--html", "out.html"], "`-o out.html`"),
+        (["--html", "-o", "-"], "cannot be printed"),
         (["--html", "-o", "net.onnx"], "ortdoctor fix"),
         (["--html", "-o", "net.onnx/a.html"], "Cannot write"),
         (["--html", "-o", "x" * 300 + ".html"], "Cannot write"),
@@ -87,6 +91,40 @@ def test_a_report_never_overwrites_its_input(run):
     before = Path(stored()).read_bytes()
     assert run("render", "r.json", "--redact", "-o", "r.json")[0] == 2
     assert Path("r.json").read_bytes() == before
+
+
+def test_a_report_never_overwrites_weights_or_the_config(run):
+    onnx.save(onnx.load(model("net.onnx")), "net.onnx", save_as_external_data=True, location="w")
+    Path("my.toml").write_text("static = true")
+    before = {path: path.read_bytes() for path in map(Path, ["w", "my.toml"])}
+    assert run("net.onnx", "--static", "-o", "w")[0] == 2
+    assert run("net.onnx", "--config", "my.toml", "-o", "my.toml")[0] == 2
+    for report_path in ("w", "new.onnx.data"):
+        assert run("fix", "net.onnx", "-o", "new.onnx", "--report", report_path)[0] == 2
+    assert before == {path: path.read_bytes() for path in before}
+    assert [run("render", stored(), "-o", "no-suffix")[0] for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links and named pipes")
+def test_no_link_or_pipe_is_replaced_by_a_file(run):
+    Path("real.md").touch()
+    Path("link").symlink_to("real.md")
+    os.mkfifo("pipe")
+    assert run("render", stored(), "--format", "markdown", "-o", "link")[0] == 0
+    assert Path("real.md").read_text(encoding="utf-8").startswith("###")
+    for target in ("link", "pipe", "-"):
+        assert run("fix", model("net.onnx"), "-o", target, "--opset", 13)[0] == 2
+    assert Path("link").is_symlink()
+    assert Path("pipe").is_fifo()
+
+
+def test_a_report_is_written_without_standard_streams(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        patch.setattr(sys, "stderr", None)
+        assert main(["render", stored(), "--html"]) == 0
+        sys.stdout.close(), sys.stderr.close()
+    assert Path("r.ortdoctor.html").is_file()
 
 
 @pytest.mark.parametrize(
@@ -167,6 +205,37 @@ def test_a_folder_gives_a_report_each_and_an_index_despite_a_bad_model(run):
     assert run(model("new.onnx", weight_as_input=True), *gate[1:])[0] == 1
     model("models/a/model.onnx", weight_as_input=True)
     assert run(*gate)[0] == 1
+
+
+def test_a_listed_baseline_does_not_excuse_a_model_added_since(run):
+    model("models/old.onnx", weight_as_input=True)
+    run("models", "--static", "-o", "base.json")
+    gate = ["models", "--static", "--fail-on", "warning", "--baseline", "base.json"]
+    assert run(*gate)[0] == 0
+    model("models/new.onnx", weight_as_input=True)
+    assert run(*gate)[0] == 1
+
+
+@pytest.mark.parametrize("baseline", ["base/", "base.json"])
+def test_redacted_baselines_of_several_models_are_refused(run, baseline):
+    model("models/a.onnx"), model("models/b.onnx")
+    run("models", "--static", "--redact", "--json", "-o", baseline)
+    status, _, err = run("models", "--static", "--baseline", baseline)
+    assert status == 2
+    assert "without --redact" in err
+
+
+def test_a_bug_on_one_model_does_not_lose_the_others(run, monkeypatch):
+    real = check._check
+    monkeypatch.setattr(check, "_check", lambda a, m: 1 / 0 if m.stem == "a" else real(a, m))
+    status, out, err = run(model("a.onnx"), model("b.onnx"), "--static", "--json")
+    assert (status, len(json.loads(out))) == (4, 1)
+    assert "a.onnx could not be examined" in err
+
+
+def test_a_runtime_flag_replaces_the_configured_runtime(run):
+    Path("ortdoctor.toml").write_text('ort = "1.12"')
+    assert run(model("net.onnx"), "--static", "--python", sys.executable)[0] == 0
 
 
 def test_the_index_leaves_someone_elses_index_alone(run):
