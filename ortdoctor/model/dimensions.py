@@ -7,16 +7,19 @@ from typing import Literal
 from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
 from ortdoctor.model.walk import all_graphs, copy_of
-from ortdoctor.schema.model import Axis, FreeDimension, Role
+from ortdoctor.schema.model import Axis, FreeDimension, ModelFacts, Role
 
 _ROLE_NAMES: tuple[tuple[Role, str], ...] = (
-    ("batch", r"batch|^(n|b|bs)$"),
+    ("batch", r"batch|^bs$"),
     ("past", r"^(past|cache|kv)[\w.]*$"),
     ("height", r"height|^h$"),
     ("width", r"width|^w$"),
     ("channels", r"channel|^c$|feature_size"),
-    ("length", r"seq|len|token|time|frame|sample|phoneme|step|^[tl]$"),
+    ("length", r"seq|len|token|time|frame|sample|phoneme|step|nodes|edges|^[tl]$"),
 )
+# Exporters make these from the tensor's name, whose words then say nothing about the axis.
+_GENERATED_NAME = r"(_dynamic_axes|_dim)_\d+$"
+_ONE_PER_EXAMPLE = r"len(gth)?s?$|^sid$|time_?steps?$"
 _PLACEHOLDERS = ("?", "-1", "None")
 
 
@@ -35,10 +38,15 @@ def free_dimensions(model: ModelProto) -> list[FreeDimension]:
         for index, dim in enumerate(dims):
             if spelling := _spelling(dim):
                 label = dim.dim_param if spelling == "named" else f"{info.name}[{index}]"
-                role = _named_role(dim.dim_param) or _positional_role(info.name, sizes, index)
+                role = _role(info.name, [d.dim_param for d in dims], sizes, index)
                 dimension = found.setdefault(label, FreeDimension(label, spelling, role, []))
                 dimension.axes.append(Axis(info.name, index))
     return list(found.values())
+
+
+def has_growing_cache(facts: ModelFacts) -> bool:
+    """A key-value cache has another length on every call, so its shapes cannot be fixed."""
+    return any(dimension.role == "past" for dimension in facts.free_dimensions)
 
 
 def _spelling(dim: TensorShapeProto.Dimension) -> Literal["named", "unnamed", "?", "-1"] | None:
@@ -49,20 +57,35 @@ def _spelling(dim: TensorShapeProto.Dimension) -> Literal["named", "unnamed", "?
     return "named" if dim.dim_param else "unnamed"
 
 
+def _role(tensor: str, names: list[str], sizes: list[int | None], index: int) -> Role:
+    if len(sizes) == 1 and re.search(_ONE_PER_EXAMPLE, tensor, re.I):
+        return "batch"
+    if names[index].lower() in ("n", "b"):
+        # After the batch, these count points or tokens. Sequences may put time first, though.
+        time_first = _named_role(names[0]) == "length" or (len(sizes) == 3 and (sizes[0] or 1) > 1)
+        if index == 0 or (index == 1 and time_first):
+            return "batch"
+    return _named_role(names[index]) or _positional_role(tensor, sizes, index)
+
+
 def _named_role(name: str) -> Role | None:
+    if re.search(_GENERATED_NAME, name):
+        return None
     return next((role for role, pattern in _ROLE_NAMES if re.search(pattern, name, re.I)), None)
 
 
 def _positional_role(name: str, sizes: list[int | None], index: int) -> Role:
     rank = len(sizes)
     if rank == 1:
-        return "batch" if re.search(r"len(gth)?s?$|^sid$", name, re.I) else "length"
+        return "length"
     if index == 0:
         return "batch"
     if rank >= 4 and re.search("past|cache", name, re.I):
         return "past" if index == rank - 2 else "other"
-    if rank == 3 and index == 1 and sizes[0] and re.search(r"state|hidden|^[hc]\w?$", name, re.I):
-        return "batch"  # A recurrent state is [layers, batch, hidden].
+    if rank == 3 and index == 1 and sizes[0] and _is_recurrent_state(name, sizes[0]):
+        return "batch"  # It is [layers, batch, hidden].
+    if rank == 3 and re.search(r"(pixel|image|img)_?mask", name, re.I):
+        return "height" if index == 1 else "width"
     if rank <= 3:
         return "length"
     if rank > 5:
@@ -72,6 +95,12 @@ def _positional_role(name: str, sizes: list[int | None], index: int) -> Role:
     roles: list[Role] = spatial[5 - rank :]
     roles.insert(len(roles) if channels_last else 0, "channels")
     return roles[index - 1]
+
+
+def _is_recurrent_state(name: str, layers: int) -> bool:
+    if layers == 1 and re.search("hidden_states|encoder_|last_hidden", name, re.I):
+        return False  # A transformer's, which is [batch, tokens, hidden].
+    return bool(re.search(r"state|hidden|^[hc]\w?$|^init\w*_[hc]$", name, re.I))
 
 
 def with_labelled_dimensions(model: ModelProto, dimensions: list[FreeDimension]) -> ModelProto:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ortdoctor.model.convs import CONV_OPS
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.runtime.inputs.usage import Usage, required_size
 from ortdoctor.schema.base import Shapes
 from ortdoctor.schema.graph import Graph
@@ -14,6 +15,7 @@ SAMPLE_RATE = 16_000
 _CLASSIFIER_SIDE = 224
 _DETECTOR_SIDE = 640
 _FEATURE_MAP_SIDE = 64
+_CLIP_FRAMES = 16
 _TEXT_LINE_HEIGHT, _TEXT_LINE_WIDTH = 48, 320
 _MAX_TEXT_LINE_HEIGHT = 64
 _TOKENS = 128
@@ -72,6 +74,8 @@ def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDime
     match dimension.role:
         case "height" | "width":
             return _image_side(model, dimension, "image" in kinds)
+        case "depth":  # What upsamples segments a volume; the rest classify a clip of video.
+            return _FEATURE_MAP_SIDE if _upsamples(model) else _CLIP_FRAMES
         case "channels":
             return 3
         case "past":
@@ -79,7 +83,7 @@ def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDime
         case "length" if "audio" in kinds:
             streams = any(usage.kind == "state" for usage in usages.values())
             return _STREAMED_SAMPLES if streams else SAMPLE_RATE
-        case "length" if "ids" in kinds and _has_past(model):
+        case "length" if "ids" in kinds and has_growing_cache(model.facts):
             return 1  # One step of decoding.
         case "length" if "ids" in kinds and "ConvTranspose" in model.facts.op_counts:
             return _SPOKEN_TOKENS  # Each token becomes thousands of samples.
@@ -96,13 +100,18 @@ def _image_side(model: Model, dimension: FreeDimension, is_picture: bool) -> int
     if isinstance(other, int):
         is_line = dimension.role == "width" and other <= _MAX_TEXT_LINE_HEIGHT and is_picture
         return _TEXT_LINE_WIDTH if is_line else other
-    if not is_picture and isinstance(shape[1], int):
+    has_channels = isinstance(shape[1], int) or required_size(model.graph, axis.input, 1)
+    if has_channels and not is_picture:
         return _FEATURE_MAP_SIDE
     if _shrinks_height_more(model.graph):
         return _TEXT_LINE_HEIGHT if dimension.role == "height" else _TEXT_LINE_WIDTH
     # What scales down and up again is a detector or segmenter; the rest classify or enhance.
-    detects = _UPSAMPLING & model.facts.op_counts.keys() and len(_strides(model.graph)) >= 3
+    detects = _upsamples(model) and len(_strides(model.graph)) >= 3
     return _DETECTOR_SIDE if detects else _CLASSIFIER_SIDE
+
+
+def _upsamples(model: Model) -> bool:
+    return not _UPSAMPLING.isdisjoint(model.facts.op_counts)
 
 
 def _strides(graph: Graph) -> list[list[int]]:
@@ -140,10 +149,6 @@ def _stated_sum(label: str, sizes: Mapping[str, int]) -> int | None:
     return None
 
 
-def _has_past(model: Model) -> bool:
-    return any(dimension.role == "past" for dimension in model.facts.free_dimensions)
-
-
 def past_tokens(model: Model, sizes: Mapping[str, int]) -> int:
     return next((sizes[d.label] for d in model.facts.free_dimensions if d.role == "past"), 0)
 
@@ -152,7 +157,7 @@ def _total_tokens(
     model: Model, usages: Mapping[str, Usage], sizes: Mapping[str, int]
 ) -> int | None:
     """For a decoder with a key-value cache: the cached tokens and the new ones."""
-    if not _has_past(model):
+    if not has_growing_cache(model.facts):
         return None
     for info in model.facts.inputs:
         shape = model.graph.value(info.name).shape or ()

@@ -85,7 +85,7 @@ def _usage(model: Model, info: TensorInfo) -> Usage:
     limit = min(filter(None, limits), default=None)
     if kind := _named_kind(info.name, _INTEGER_NAMES):
         return Usage(kind, limit)
-    if limit is None and _is_image(info):
+    if limit is None and _is_image(model.graph, info):
         return Usage("image")
     if limit is None and _is_tiny(info):
         return Usage("count")
@@ -96,10 +96,10 @@ def _float_kind(model: Model, info: TensorInfo) -> Kind:
     if re.search(_STATE, info.name, re.I) and len(info.shape or ()) >= 2:
         return "state"
     if kind := _named_kind(info.name, _FLOAT_NAMES):
-        return kind
+        return "features" if kind == "audio" and _is_spectrogram(info) else kind
     if _is_tiny(info):
         return "factor"
-    if _is_image(info):
+    if _is_image(model.graph, info):
         return "image"
     readers = {node.op_type for node, _ in _uses(model.graph, info.name)}
     if readers & {"Log", "Sqrt", "Reciprocal"}:
@@ -115,9 +115,20 @@ def _named_kind(name: str, patterns: tuple[tuple[Kind, str], ...]) -> Kind | Non
     return next((kind for kind, pattern in patterns if re.search(pattern, name, re.I)), None)
 
 
-def _is_image(info: TensorInfo) -> bool:
+def _is_image(graph: Graph, info: TensorInfo) -> bool:
     shape = info.shape or []
-    return len(shape) == 4 and any(shape[axis] in (1, 3, 4) for axis in (1, 3))
+    if len(shape) != 4:
+        return False
+    channels = required_size(graph, info.name, 1) or shape[1]
+    if channels == 4 and re.search("latent|sample", info.name, re.I):
+        return False  # A diffusion model's, at an eighth of the picture's size.
+    return channels in (1, 3, 4) or shape[3] in (1, 3, 4)
+
+
+def _is_spectrogram(info: TensorInfo) -> bool:
+    """A waveform has one long axis, and at most two channels."""
+    long = [size for size in (info.shape or [])[1:] if size not in (1, 2)]
+    return len(long) > 1 and any(isinstance(size, int) for size in long)
 
 
 def _is_tiny(info: TensorInfo) -> bool:
@@ -151,11 +162,16 @@ def _table_size(graph: Graph, node: Node, position: int) -> int | None:
 
 
 def required_size(graph: Graph, name: str, index: int) -> int | None:
-    """The size that a weight demands of one axis of an input, if the weight reads it directly."""
+    """The size that a weight demands of one axis of an input, if it reads that or its cast."""
     rank = len(graph.value(name).shape or ())
-    for node in graph.consumers.get(name, ()):
+    readers = graph.consumers.get(name, ())
+    names = [
+        name,
+        *(node.outputs[0] for node in readers if node.op_type == "Cast" and node.outputs),
+    ]
+    for node in (node for tensor in names for node in graph.consumers.get(tensor, ())):
         weight = graph.value(node.input(1)).fixed_shape
-        if node.input(0) != name or weight is None or len(weight) < 2:
+        if node.input(0) not in names or weight is None or len(weight) < 2:
             continue
         if node.op_type == "Conv" and index == 1:
             return weight[1] * int(node.attributes.get("group", 1))

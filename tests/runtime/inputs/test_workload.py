@@ -32,6 +32,13 @@ def workload(tmp_path):
             "c = Conv<strides = [2, 2]>(b, w) y = ConvTranspose(c, w)",
             [1, 3, 640, 640],
         ),
+        ("float[1,3,a,b]", "", [1, 3, 224, 224]),
+        ("float[B,N,3]", "", [1, 128, 3]),
+        ("float[T,N,3]", "", [128, 1, 3]),
+        ("float[num_nodes,3]", "", [128, 3]),
+        ("int64[tokens_dynamic_axes_1,tokens_dynamic_axes_2]", "", [1, 128]),
+        ("float[N,3,X,Y,Z]", "", [1, 3, 16, 64, 64]),
+        ("float16[N,F]", "c = Cast<to = 1>(x) y = MatMul(c, m)", [1, 20]),
         ("float[N,F]", "y = MatMul(x, m)", [1, 20]),
         ("float[]", "y = MatMul(x, m)", [1, 20]),
     ],
@@ -39,6 +46,20 @@ def workload(tmp_path):
 def test_sizes_follow_the_rank_and_the_graph(workload, declared, body, expected):
     made = workload(f"{declared} x", body, w=noise(3, 3, 1, 1), m=noise(20, 4))
     assert list(made.feeds()["x"].shape) == expected
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [
+        ("float[N,3,H,W] image, int64[N,?,?] pixel_mask", [[1, 3, 224, 224], [1, 224, 224]]),
+        ("float[N,C,H,W] sample, int64[steps] timestep", [[1, 4, 64, 64], [1]]),
+        ("float[?,80,?] audio_signal, int64[length_axis] length", [[1, 80, 128], [1]]),
+        ("float[1,?,8] encoder_hidden_states, float[1,?,8] h0", [[1, 128, 8], [1, 1, 8]]),
+    ],
+)
+def test_sizes_follow_what_an_input_is_for(workload, inputs, expected):
+    made = workload(inputs, "y = Conv(sample, w)" * ("sample" in inputs), w=noise(4, 4, 1, 1))
+    assert list(made.scenarios[0].shapes.values()) == expected
 
 
 def test_text_inputs_agree_with_each_other_and_with_the_table(workload):
