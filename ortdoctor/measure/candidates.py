@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.measurement import SessionConfig, Trial
 from ortdoctor.schema.model import ModelFacts
@@ -13,7 +14,7 @@ _BINDABLE = ("cpu", "cuda", "tensorrt", "directml", "webgpu")
 
 
 def candidate_trials(facts: ModelFacts, evidence: Evidence, provider: str) -> Iterator[Trial]:
-    if facts.free_dimensions:
+    if facts.free_dimensions and not has_growing_cache(facts):
         sizes = evidence.measurements.scenarios[0].dimensions
         named = {d.label: sizes[d.label] for d in facts.free_dimensions if d.spelling == "named"}
         # Unnamed dimensions cannot be overridden, so the trial then fixes them in the graph.

@@ -13,11 +13,14 @@ from ortdoctor.schema.releases import known_limits, release_of, release_text
 
 _OLDEST_OPSET = 7
 _WELL_SERVED_OPSET = 17
+_HEAVY = ("Conv", "MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU", "RNN", "Resize")
 
 # Operators with the opset that brought them, and the parts that `fix --opset` writes below it.
 _PARTS = {
     "Gelu": (20, ("Erf", "Tanh", "Pow", "Div", "Add", "Mul")),
     "RMSNormalization": (23, ("Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul")),
+    "RotaryEmbedding": (23, ("Mul", "Sub", "Add", "Concat", "Split", "Reshape", "Transpose")),
+    "Attention": (23, ("MatMul", "Softmax", "Mul", "Add", "Concat", "Reshape", "Transpose")),
 }
 
 
@@ -59,10 +62,18 @@ def cure(
 ) -> Iterator[Cure]:
     """Nothing, unless the change leaves less work on the CPU, or as much with fewer copies."""
     before, left = now.partition.fallback, {node.name for node in after.partition.fallback}
-    if (len(left), len(after.crossings)) < (len(before), len(now.crossings)):
-        ordered = sorted(before, key=now.partition.typed.positions.__getitem__)
-        cured = [node.name for node in ordered if node.name not in left]
-        yield Cure(kind, target, after.cpu_count(table), len(after.crossings), cured)
+    if (len(left), len(after.crossings)) >= (len(before), len(now.crossings)):
+        return
+    ordered = sorted(before, key=now.partition.typed.positions.__getitem__)
+    cured = [node for node in ordered if node.name not in left]
+    # More copies pay off only where the heavy arithmetic moves to the GPU.
+    if len(after.crossings) <= len(now.crossings) or any(is_heavy(n.op_type) for n in cured):
+        names = [node.name for node in cured]
+        yield Cure(kind, target, after.cpu_count(table), len(after.crossings), names)
+
+
+def is_heavy(op_type: str) -> bool:
+    return any(word in op_type for word in _HEAVY)
 
 
 def _best_opset(now: Outcome, table: Table) -> int | None:

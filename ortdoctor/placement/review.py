@@ -6,6 +6,7 @@ from functools import cached_property
 
 from onnx import ModelProto
 
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.file import ModelFile
 from ortdoctor.placement.cures import by_release, cure, cures
 from ortdoctor.placement.exactness import why_approximate, why_unoptimized
@@ -102,7 +103,8 @@ class _Review:
         placement.islands = islands(typed, placement.cpu_nodes, placement.copies)
         placement.by_release = by_release(predictor, self.model.facts)
         placement.cures = list(cures(predictor, table, placement.by_release))
-        if (outcome.crossings or outcome.partition.fallback) and (fixed := self._fixed(typed)):
+        ailing = outcome.crossings or outcome.partition.fallback
+        if ailing and not has_growing_cache(self.model.facts) and (fixed := self._fixed(typed)):
             after = Predictor(fixed.remaining, table.provider).outcome(table)
             placement.cures += cure("fixed-shape", "", outcome, after, table)
         if table.provider == "directml":

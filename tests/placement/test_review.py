@@ -52,8 +52,8 @@ def test_an_opset_and_a_release_each_cure_a_missing_version(tmp_path, shared_wor
 
 
 def test_no_opset_is_offered_that_lacks_one_of_the_operators(tmp_path, shared_worker):
-    body = "a = Conv(x, kernel) y = Attention(a, a, a)"
-    evidence = reviewed(tiny(body, x=IMAGE, opset=23), tmp_path, shared_worker)
+    body = "a = Conv(x, kernel) y = TensorScatter(a, a)"
+    evidence = reviewed(tiny(body, x=IMAGE, opset=24), tmp_path, shared_worker)
     assert "opset" in evidence.placement["directml"].reason_counts
     assert "opset" not in cures(evidence.placement["directml"])
 
@@ -64,9 +64,8 @@ def test_a_float_model_cures_quantized_nodes(tmp_path, shared_worker):
 
 
 def test_the_fixed_shape_cure_agrees_with_the_fixed_model(tmp_path, shared_worker):
-    body = (
-        "s = Shape(x) r = Gather(s, first) n = Cast<to=1>(r) d = Div(x, n) b = Atan(d) y = Neg(b)"
-    )
+    body = """s = Shape(x) r = Gather(s, first) n = Cast<to=1>(r) a = Neg(x) d = Div(a, n)
+        b = Atan(d) y = Neg(b)"""
     free = reviewed(tiny(body), tmp_path, shared_worker).placement["cuda"]
     fixed = reviewed(tiny(body, x="float[2,4]"), tmp_path, shared_worker).placement["cuda"]
     assert len(fixed.cpu_nodes) < len(free.cpu_nodes)

@@ -6,7 +6,9 @@ from ortdoctor.checks.commands import freeze_command
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.wording import bucket_advice, dimension_phrase
 from ortdoctor.model.convs import QUANTIZED_CONVS
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.predicted_sizes import convs_of_predicted_size
+from ortdoctor.runtime.inputs.usage import required_size
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.model import FreeDimension, Model
@@ -24,6 +26,10 @@ def dynamic_axes(model: Model, evidence: Evidence) -> Iterator[Observation]:
     names = listed_names((dimension.label for dimension in dimensions), 4)
     free = f"The inputs have {counted(len(dimensions), 'free dimension')}: {names}."
     details = [_described(dimension) for dimension in dimensions[:8]]
+    if has_growing_cache(model.facts):
+        message = f"{free} They must stay free, as the key-value cache grows with each token."
+        yield Observation(message, details=details, extent=len(dimensions))
+        return
     command = freeze_command(model, evidence)
     trial = evidence.measurements.best_trial("fixed-shapes")
     if trial and trial.gained_operators:
@@ -65,7 +71,7 @@ def conv_shape_churn(model: Model, evidence: Evidence) -> Iterator[Observation]:
     moving = [
         dimension
         for dimension in model.facts.free_dimensions
-        if dimension.conv_count and dimension.role != "batch" and dimension.label not in constant
+        if dimension.conv_count and dimension.label not in constant and _varies(model, dimension)
     ]
     # Where CUDA was timed, slow-new-shape says what a change really costs.
     if "cuda" not in evidence.providers or not moving or _was_timed_on_cuda(evidence):
@@ -93,6 +99,13 @@ def conv_shape_churn(model: Model, evidence: Evidence) -> Iterator[Observation]:
         extent=worst.conv_count,
         remedy=remedy,
         cost=2,
+    )
+
+
+def _varies(model: Model, dimension: FreeDimension) -> bool:
+    """Exporters often leave the channels free, though the first weight allows only one count."""
+    return dimension.role not in ("batch", "channels") and not any(
+        required_size(model.graph, axis.input, axis.index) for axis in dimension.axes
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from ortdoctor.placement.cures import is_heavy
 from ortdoctor.schema.operator_kinds import FLOAT_COUNTERPARTS
 from ortdoctor.schema.placement import Copy, CpuNode, Cure, Placement
 from ortdoctor.schema.words import counted, size, tallied
@@ -18,7 +19,6 @@ _USUAL_IN_SHAPE_ARITHMETIC = {
     *("Not", "Or", "Pow", "Reciprocal", "ReduceProd", "Reshape", "Shape", "Size", "Slice"),
     *("Split", "Sqrt", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"),
 }
-_HEAVY = ("Conv", "MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU", "RNN", "Resize")
 _MAX_CAUSES_SHOWN = 5
 
 
@@ -44,7 +44,7 @@ class Group:
 
     @property
     def cost(self) -> float:
-        heavy = sum(any(op in node.op_type for op in _HEAVY) for node in self.nodes)
+        heavy = sum(is_heavy(node.op_type) for node in self.nodes)
         megabytes = sum(copy.byte_count or 0 for copy in self.copies) / 1e6
         return 1.1 + min(0.25 * heavy, 3) + min(0.02 * (len(self.copies) + megabytes), 1)
 

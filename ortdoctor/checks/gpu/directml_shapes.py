@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.commands import freeze_command
 from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import SessionConfig
@@ -25,7 +26,7 @@ def directml_dynamic_shapes(model: Model, evidence: Evidence) -> Iterator[Observ
     free = model.facts.free_dimensions
     # Free dimensions are no fault in themselves, and a key-value cache cannot do without them.
     intended = "directml" in evidence.options.providers or placement.basis == "measured"
-    avoidable = all(dimension.role != "past" for dimension in free)
+    avoidable = not has_growing_cache(model.facts)
     yield Observation(
         f"DirectML can fuse {fusion.fusable:,} of its {fusion.node_count:,} nodes, and dispatches "
         f"the rest one by one. With {listed_names(dimension.label for dimension in free)} fixed, "
@@ -40,6 +41,8 @@ def directml_dynamic_shapes(model: Model, evidence: Evidence) -> Iterator[Observ
 
 
 def _remedy(model: Model, evidence: Evidence) -> Remedy:
+    if has_growing_cache(model.facts):
+        return Remedy("This one's cache grows with each token. Export it with a fixed length.")
     free = model.facts.free_dimensions
     sizes = next((scenario.dimensions for scenario in evidence.measurements.scenarios), {})
     if all(dimension.spelling == "named" and dimension.label in sizes for dimension in free):

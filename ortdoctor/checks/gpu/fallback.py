@@ -13,6 +13,8 @@ from ortdoctor.schema.providers import provider_label
 from ortdoctor.schema.releases import LAST_DIRECTML, known_limits, release_text
 from ortdoctor.schema.words import counted, tallied
 
+_SMALL_UPLOAD_BYTES = 100_000
+
 
 @rule("cpu-fallback")
 def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
@@ -140,8 +142,19 @@ def _observation(
     )
 
 
+def _only_uploads_a_filler(found: Group) -> bool:
+    """A mask or an empty state that the CPU makes from sizes. The GPU never waits to hand over."""
+    return (
+        all(node.op_type == "ConstantOfShape" for node in found.nodes)
+        and all(copy.direction == "to-device" and not copy.in_loop for copy in found.copies)
+        and sum(copy.byte_count or 0 for copy in found.copies) < _SMALL_UPLOAD_BYTES
+    )
+
+
 def _severity(evidence: Evidence, found: Group) -> Severity:
-    """Nobody means a scikit-learn pipeline for a GPU, unless they name one."""
+    if _only_uploads_a_filler(found):
+        return "note"
+    # Nobody means a scikit-learn pipeline for a GPU, unless they name one.
     nodes = evidence.model.graph.walk() if evidence.model else ()
     assumed = found.placement.basis == "predicted" and not evidence.options.providers
     return "note" if assumed and any(n.domain == "ai.onnx.ml" for _, n in nodes) else "warning"

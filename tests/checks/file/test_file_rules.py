@@ -109,6 +109,18 @@ def test_conv_churn_offers_no_padding_where_the_model_predicts_its_length(findin
     assert ("predicts the size that 3 Convs" in remedy.advice) != freezes
 
 
+def test_conv_churn_ignores_channels_that_the_weights_fix(finding):
+    assert not finding("conv-shape-churn", convs("N,C,8,8"))
+
+
+def test_a_key_value_cache_is_not_told_to_freeze(tmp_path):
+    graph = """g (float[1,2,P,8] past_key, float[1,2,1,8] x) => (float[1,2,?,8] present_key) {
+        present_key = Concat<axis = 2>(past_key, x) }"""
+    report = diagnose(save(parse(graph), tmp_path), budget=2)
+    assert [f.remedy for f in report.findings if f.rule == "dynamic-axes"] == [None]
+    assert "fixed-shapes" not in [trial.option for trial in report.measurements.trials]
+
+
 def test_conv_churn_advice_follows_the_release(finding):
     old, new = (finding("conv-shape-churn", convs("N,4,8,W"), ort=v) for v in ("1.19.2", "1.20.1"))
     assert "run each once at start-up" in old.remedy.advice

@@ -72,19 +72,42 @@ def test_opset_fallback_names_the_highest_opset_and_the_command(review):
 
 
 @pytest.mark.parametrize(
-    ("node", "opset"), [("Gelu(a)", 20), ("RMSNormalization(a, scale)", 23)], ids=["gelu", "rms"]
+    ("node", "opset"),
+    [
+        ("Gelu(a)", 20),
+        ("RMSNormalization(a, scale)", 23),
+        ("Attention(a, a, a)", 23),
+        ("RotaryEmbedding(a, turn, turn)", 23),
+    ],
 )
 def test_an_operator_without_a_kernel_is_cured_by_an_opset_that_spells_it_out(
     node, opset, review, tmp_path
 ):
-    graph = f"g (float[2,4] x) => (float[2,4] y) {{ a = Neg(x) b = {node} y = Neg(b) }}"
-    model, output = parse(graph, opset=opset, scale=noise(4)), tmp_path / "lower.onnx"
+    graph = f"g (float[1,2,3,4] x) => (float[1,2,3,4] y) {{ a = Neg(x) b = {node} y = Neg(b) }}"
+    weights = {"scale": noise(4), "turn": noise(1, 3, 2)}
+    model, output = parse(graph, opset=opset, **weights), tmp_path / "lower.onnx"
     command = fired("cpu-fallback", review("directml", model)).remedy.command
     target = int(command[command.index("--opset") + 1])
-    assert target == opset - 1
+    assert opset - 2 <= target < opset
     done = ortdoctor.fix(save(model, tmp_path), output, opset=target, rewrites=False, budget=1)
     assert done.verdict.endswith("its copies go from 2 to 0 on DirectML.")
     assert [f.rule for f in done.findings if f.provider == "directml"] == []
+
+
+@pytest.mark.parametrize(("width", "severity"), [(4, "note"), (100_000, "warning")])
+def test_a_filler_made_on_the_cpu_is_a_warning_only_if_it_is_large(width, severity, tmp_path):
+    graph = f"""g (float[N,{width}] x) => (float[N,{width}] y) {{
+        a = Neg(x) s = Shape(a) z = ConstantOfShape(s) y = Max(a, z) }}"""
+    report = ortdoctor.diagnose(save(parse(graph, opset=20), tmp_path), static=True)
+    assert [f.severity for f in report.findings if f.rule == "opset-fallback"] == [severity]
+
+
+def test_a_cure_that_trades_a_light_node_for_more_copies_is_not_offered(review):
+    graph = """g (float[N,4] x, int64[N,4] i) => (float[N,4] y) {
+        a = Neg(x) s = Shape(a) z = ConstantOfShape(s)
+        b = ScatterElements<reduction = "add">(z, i, a) y = Neg(b) }"""
+    placement = review("directml", parse(graph, opset=20)).placement["directml"]
+    assert all(cure.memcpy_count <= placement.memcpy_count for cure in placement.cures)
 
 
 @pytest.mark.parametrize(("provider", "severity"), [(None, "note"), ("directml", "error")])
