@@ -96,6 +96,8 @@ def slow_new_shape(model: Model, evidence: Evidence) -> Iterator[Observation]:
         each_change = (
             study.alternating_ms >= 2 * steady_ms and study.alternating_ms >= steady_ms + 2
         )
+        # Noise only adds time, so two quick changes of shape refute a slow alternation.
+        each_change &= (study.new_shape_ms + study.return_ms) / 2 >= 1.5 * steady_ms
         once = study.new_shape_ms >= max(3 * study.new_steady_ms, study.new_steady_ms + 20)
         once &= not evidence.measurements.disturbed  # It rests on a single run.
         if not each_change and not once:

@@ -77,7 +77,7 @@ def test_refused_inputs_are_a_note_if_we_made_them_up(evidence):
 
 @pytest.mark.parametrize(
     ("new_ms", "alternating_ms", "advice"),
-    [(11, 10, None), (200, 10, "run each once"), (200, 150, "a session for each")],
+    [(11, 10, None), (11, 30, None), (200, 10, "run each once"), (200, 150, "a session for each")],
 )
 def test_a_new_shape(evidence, new_ms, alternating_ms, advice):
     study = ShapeStudy("cuda", "T", [128, 96], 10, new_ms, 10, 10, alternating_ms)
