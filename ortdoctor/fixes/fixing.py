@@ -14,8 +14,7 @@ from ortdoctor.fixes.proof.gaps import ROUNDING
 from ortdoctor.fixes.proof.prover import Prover, chained
 from ortdoctor.fixes.refusal import Refusal
 from ortdoctor.fixes.request import Request
-from ortdoctor.fixes.rewrites.catalog import REWRITES
-from ortdoctor.fixes.rewriting import prepare_search, target_of
+from ortdoctor.fixes.rewriting import prepare_search, rewrites_for, target_of
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.fixes.save_optimized import portability_warnings, save_optimized
 from ortdoctor.measure.baseline import measure_baseline
@@ -42,7 +41,8 @@ class Fixing:
         self._runner = Runner(bench.worker, bench.budget, bench.progress, request.threads)
         self._original = skeleton_of(bench.file)
         self._loads = not (bench.evidence.load_failure or bench.file.defects)
-        self._transforms = [t for t in REWRITES if request.rewrites and t.id not in request.skip]
+        rewrites = rewrites_for(bench.workload.model) if request.rewrites else []
+        self._transforms = [t for t in rewrites if t.id not in request.skip]
         before = summary_of(self._original, bench.evidence.placement)
         before.file_bytes = bench.workload.model.facts.file_bytes
         self.outcome = FixOutcome("no-gain", [], before)

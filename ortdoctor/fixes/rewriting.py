@@ -1,15 +1,28 @@
 """Sets up the search for rewrites, which `fix` and the main report share."""
 
+from dataclasses import replace
+
 from ortdoctor.fixes.admission import Admission
 from ortdoctor.fixes.candidates import Builder
 from ortdoctor.fixes.fallbacks import runs_everywhere
 from ortdoctor.fixes.proof.cases import Cases
 from ortdoctor.fixes.proof.prover import Prover
+from ortdoctor.fixes.rewrites.catalog import REWRITES
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.fixes.search import Search
-from ortdoctor.fixes.transform import Target
+from ortdoctor.fixes.transform import Target, Transform
 from ortdoctor.measure.bench import Bench
+from ortdoctor.model.weights import NOTABLE_DENORMALS, multiplied_denormals
+from ortdoctor.schema.model import Model
 from ortdoctor.schema.releases import release_of
+
+
+def rewrites_for(model: Model) -> list[Transform]:
+    """A few stray subnormal weights are no finding, so flushing those has to win its race."""
+    stray = multiplied_denormals(model)[0] < NOTABLE_DENORMALS
+    return [
+        replace(t, cures=None) if stray and t.cures == "denormal-weights" else t for t in REWRITES
+    ]
 
 
 def target_of(bench: Bench) -> Target:

@@ -7,8 +7,7 @@ from ortdoctor.fixes.fallbacks import added_ort_operators
 from ortdoctor.fixes.outcome import cautions, proof_warnings, record_race, summary_of
 from ortdoctor.fixes.proof.cases import choose_cases
 from ortdoctor.fixes.proof.prover import Prover
-from ortdoctor.fixes.rewrites.catalog import REWRITES
-from ortdoctor.fixes.rewriting import prepare_search
+from ortdoctor.fixes.rewriting import prepare_search, rewrites_for
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.measure.bench import Bench
 from ortdoctor.runtime.session import skeleton_of
@@ -26,7 +25,7 @@ def search_in_time(bench: Bench, command: list[str]) -> tuple[FixOutcome | None,
             cases = choose_cases(runner, original, bench.workload)
             prover = Prover(runner, original, cases.feeds, cases.outputs)
             search = prepare_search(bench, runner, prover, cases)
-            search.run(REWRITES)
+            search.run(rewrites_for(bench.workload.model))
             finished = not search.cut_short
     except OutOfTime:
         bench.worker.process.kill()  # It may be in the middle of a run.

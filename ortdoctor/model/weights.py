@@ -8,6 +8,10 @@ from onnx import TensorProto
 from ortdoctor.model.external import reference
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.walk import all_graphs
+from ortdoctor.schema.model import Model
+
+PRODUCTS = frozenset({"Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"})
+NOTABLE_DENORMALS = 0.01
 
 _SAMPLE_COUNT = 3
 _SAMPLE_ELEMENTS = 2048
@@ -24,6 +28,22 @@ def denormal_shares(file: ModelFile) -> dict[str, float]:
             if count:
                 shares[name] = float(count / bits.size)
     return shares
+
+
+def multiplied_denormals(model: Model) -> tuple[float, list[str]]:
+    """The subnormal share of the weights that are multiplied, and those weights, worst first."""
+    if not (shares := model.denormal_shares):
+        return 0.0, []
+    weights = {
+        name: graph.value(name).element_count or 0
+        for graph, node in model.graph.walk()
+        if node.op_type in PRODUCTS
+        for name in node.inputs
+        if graph.constant(name)
+    }
+    affected = sorted((name for name in shares if name in weights), key=lambda name: -shares[name])
+    denormals = sum(shares[name] * weights[name] for name in affected)
+    return denormals / max(1, sum(weights.values())), affected
 
 
 def _named_weights(file: ModelFile) -> list[tuple[str, TensorProto]]:

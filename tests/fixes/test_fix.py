@@ -34,6 +34,16 @@ def shapes(values):
     return [[dim.dim_param or dim.dim_value for dim in shape] for shape in dims]
 
 
+@pytest.mark.parametrize(("count", "cures"), [(1, False), (4000, True)])
+def test_a_stray_subnormal_weight_is_no_finding_to_cure(fix, count, cures):
+    weight = noise(100, 100)
+    weight.flat[:count] = 1e-40
+    outcome, _ = fix(parse("g (float[8,100] x) => (float[8,100] y) { y = MatMul(x, w) }", w=weight))
+    [step] = outcome.steps
+    faster = step.speedup and step.speedup.verdict == "faster"
+    assert faster or (step.status == "kept") == cures
+
+
 def flattening(**versions):
     text = """g (float[batch,3,h,w] x) => (float[batch,n] y) {
         s = Shape (x) b = Slice (s, zero, one) t = Concat <axis = 0> (b, rest)

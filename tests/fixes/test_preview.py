@@ -27,7 +27,7 @@ def previewed(tmp_path):
 
 
 def only(monkeypatch, *rewrites):
-    monkeypatch.setattr(timed_search, "REWRITES", rewrites)
+    monkeypatch.setattr(rewriting, "REWRITES", rewrites)
 
 
 def test_a_proven_fix_is_offered_with_its_command(previewed, monkeypatch):
@@ -47,7 +47,7 @@ def test_too_little_time_is_not_checked(previewed):
 
 
 def test_a_fault_in_the_search_does_not_lose_the_report(previewed, monkeypatch):
-    monkeypatch.setattr(timed_search, "REWRITES", None)
+    monkeypatch.setattr(rewriting, "REWRITES", None)
     evidence = previewed(field.opset_too_new(fixed=True), 60)
     assert (evidence.fix, evidence.runs[0].status) == (None, "ok")
     assert evidence.not_checked[-1].subject == "Trying the fixes"

@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.field.weighing import cpu_profile, weighed
 from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.model.weights import NOTABLE_DENORMALS, PRODUCTS, multiplied_denormals
 from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.graph import Graph, Node
 from ortdoctor.schema.model import Model
 from ortdoctor.schema.words import counted, tallied
 
-_PRODUCTS = frozenset({"Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"})
 _SMALLEST_COSTLY_TENSOR = 4096
 
 # The last release that ran each operator much slower in float16 than in float32, on x64.
 _SLOW_FLOAT16_UNTIL = {"Conv": (1, 22), "MatMul": (1, 19), "Gemm": (1, 19)}
 _SLOW_FLOAT16_SINCE = (1, 15)
 
-_NOTABLE_DENORMALS = 0.01
 _COSTLY_DENORMALS = 0.1
 
 
@@ -40,7 +39,7 @@ def float64_compute(model: Model, evidence: Evidence) -> Iterator[Observation]:
     seen = Observation(
         f"The model computes in float64 ({tallied(operators)}), which moves twice the bytes of "
         "float32 and misses ORT's fusions.",
-        severity="warning" if _PRODUCTS.intersection(operators) else "note",
+        severity="warning" if PRODUCTS.intersection(operators) else "note",
         nodes=[node.name for node in nodes],
         remedy=float32_remedy(model, evidence, "Convert to float32, if that is precise enough."),
         cost=2,
@@ -90,25 +89,14 @@ def float16_on_cpu(model: Model, evidence: Evidence) -> Iterator[Observation]:
 
 @model_rule("denormal-weights")
 def denormal_weights(model: Model, evidence: Evidence) -> Iterator[Observation]:
-    if not model.denormal_shares or "cpu" not in evidence.providers:
-        return
-    weights = {
-        name: graph.value(name).element_count or 0
-        for graph, node in model.graph.walk()
-        if node.op_type in _PRODUCTS
-        for name in node.inputs
-        if graph.constant(name)
-    }
-    affected = {name: share for name, share in model.denormal_shares.items() if name in weights}
-    denormals = sum(share * weights[name] for name, share in affected.items())
-    share = denormals / max(1, sum(weights.values()))
-    if share >= _NOTABLE_DENORMALS:
+    share, affected = multiplied_denormals(model)
+    if share >= NOTABLE_DENORMALS and "cpu" in evidence.providers:
         yield Observation(
             f"About {share:.0%} of the values in the weights are subnormal, in "
             f"{counted(len(affected), 'tensor')}. Many Intel processors multiply those slowly.",
             severity="warning" if share >= _COSTLY_DENORMALS else "note",
             provider="cpu",
-            tensors=sorted(affected, key=lambda name: -affected[name]),
+            tensors=affected,
             remedy=Remedy(
                 "Set them to zero in the file. Each is smaller than 1.2e-38.",
                 fix_command(model, evidence),
