@@ -1,16 +1,25 @@
 """Settings from `ortdoctor.toml`, or from `[tool.ortdoctor]` in `pyproject.toml`."""
 
 import difflib
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from ortdoctor.checks.pages import page
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.review.decoding import read_text
 from ortdoctor.review.gate import FailOn
+from ortdoctor.schema.providers import parse_provider
 
 _LIMIT_BYTES = 10**6
+_HINTS = {
+    "fail-on": " Choose error, warning or never.",
+    "ort": ' Put it in quotes, as in ort = "1.22".',
+    "dim": ' Write it as dim = ["batch=1"].',
+    "shape": ' Write it as shape = ["x=1,3,48,320"].',
+}
 
 
 class Config(msgspec.Struct, rename="kebab"):
@@ -75,16 +84,30 @@ def _config(table: dict[str, Any], path: Path) -> Config:
     keys = Config.__struct_encode_fields__
     for key in table:
         if key not in keys:
-            close = difflib.get_close_matches(key.lower(), keys, n=1)
+            close = difflib.get_close_matches(key.lower(), keys, n=1, cutoff=0.7)
             hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
             raise OrtDoctorError(f"{path} has the unknown key {key!r}. {hint}")
     try:
         config = msgspec.convert(table, Config)
     except msgspec.ValidationError as error:
-        choices = " Choose error, warning or never." if "fail-on" in str(error) else ""
-        raise OrtDoctorError(f"{path}: {str(error).replace('$.', '')}.{choices}") from error
+        hint = next((text for key, text in _HINTS.items() if f"`$.{key}" in str(error)), "")
+        raise OrtDoctorError(f"{path}: {str(error).replace('$.', '')}.{hint}") from error
+    _check_names(config, path)
     if config.baseline:
         config.baseline = str(path.parent / config.baseline)
     if config.python and Path(config.python).name != config.python:
         config.python = str(path.parent / config.python)
     return config
+
+
+def _check_names(config: Config, path: Path) -> None:
+    """Here, the message can name the file, which the user may not know was read."""
+    lookups = ((page, config.select), (page, config.ignore), (parse_provider, config.provider))
+    try:
+        for look_up, given in lookups:
+            for name in re.findall(
+                r"[^,\s]+", given if isinstance(given, str) else " ".join(given or [])
+            ):
+                look_up(name)
+    except OrtDoctorError as error:
+        raise OrtDoctorError(f"{path}: {error}") from error

@@ -58,6 +58,17 @@ def path_of(given: PathLike, argument: str) -> Path:
         return Path(given)
 
 
+def check_spelling(model: Path) -> None:
+    """ORT takes paths as UTF-8 only, and its refusal would look like a fault of the model."""
+    try:
+        os.path.realpath(model).encode()
+    except UnicodeEncodeError as error:
+        raise OrtDoctorError(
+            f"The path of {model} is not UTF-8, which ONNX Runtime needs. "
+            "Rename the file or its folder."
+        ) from error
+
+
 def _size(given: int) -> int:
     if (size := operator.index(given)) < 0:
         raise ValueError(size)

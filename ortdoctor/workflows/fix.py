@@ -18,7 +18,13 @@ from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.measurement import OptimizationLevel
 from ortdoctor.schema.options import FIX_BUDGET_S, Options, WorkloadOptions
 from ortdoctor.schema.report import Report
-from ortdoctor.workflows.arguments import InputShapes, PathLike, make_options, path_of
+from ortdoctor.workflows.arguments import (
+    InputShapes,
+    PathLike,
+    check_spelling,
+    make_options,
+    path_of,
+)
 from ortdoctor.workflows.gather import Examination, examine
 from ortdoctor.workflows.reporting import build_report
 
@@ -70,6 +76,7 @@ def fix(
     check_request(request)
     check_output(target, [source, *options.workload.input_files])
     _check_replaceable(target)
+    check_spelling(target)
     with examine(source, options, progress) as found:
         written = _fix(found, request, target, progress)
     flags = [*request.flags(), *options.flags(FIX_BUDGET_S)]

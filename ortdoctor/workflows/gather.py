@@ -18,6 +18,7 @@ from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import NotChecked
 from ortdoctor.schema.options import Options
 from ortdoctor.schema.releases import NEWEST_KNOWN, Limits, known_limits, release_of, release_text
+from ortdoctor.workflows.arguments import check_spelling
 
 if TYPE_CHECKING:
     from ortdoctor.model.file import ModelFile
@@ -39,6 +40,7 @@ class Examination:
 def examine(path: Path, options: Options, progress: Progress) -> Iterator[Examination]:
     """The worker lives until the block ends."""
     check_readable(path)  # Before a runtime is installed for it.
+    check_spelling(path)
     with started_worker(options, progress) as worker:
         yield _examine(path, options, worker, progress)
 

@@ -49,6 +49,10 @@ def test_a_file_saved_on_windows_is_read(project, encoding):
         ("budget = -1", "budget"),
         ("budget = inf", "budget"),
         ("ort = 1.20", "Expected `str | null`, got `float` - at `ort`"),
+        ("dim = {batch = 1}", 'dim = ["batch=1"]'),
+        ('format = "json"', "The keys are"),
+        ('ignore = "control-flow, cpu-falback"', "ortdoctor.toml: There is no rule"),
+        ('provider = ["cdua"]', "ortdoctor.toml: There is no provider"),
         ("ignore = [", "not valid TOML"),
     ],
 )
