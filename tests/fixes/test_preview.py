@@ -1,6 +1,6 @@
 import pytest
 
-from ortdoctor.fixes import preview, timed_search
+from ortdoctor.fixes import preview, rewriting, timed_search
 from ortdoctor.fixes.transform import Transform
 from ortdoctor.measure.baseline import measure_baseline
 from ortdoctor.measure.bench import Bench
@@ -31,7 +31,7 @@ def only(monkeypatch, *rewrites):
 
 
 def test_a_proven_fix_is_offered_with_its_command(previewed, monkeypatch):
-    only(monkeypatch, timed_search.REWRITES[0])
+    only(monkeypatch, rewriting.REWRITES[0])
     fix = previewed(field.initializers_as_inputs(), 60).fix
     assert (fix.status, fix.command, fix.proof.verdict) == ("available", COMMAND, "equal")
 
