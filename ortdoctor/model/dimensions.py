@@ -86,7 +86,7 @@ def _positional_role(name: str, sizes: list[int | None], index: int) -> Role:
         return "batch"  # It is [layers, batch, hidden].
     if rank == 3 and re.search(r"(pixel|image|img)_?mask", name, re.I):
         return "height" if index == 1 else "width"
-    if rank <= 3:
+    if rank <= 3 or (rank == 4 and index >= 2 and re.search("att(entio)?n_?mask", name, re.I)):
         return "length"
     if rank > 5:
         return "other"

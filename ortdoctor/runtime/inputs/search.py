@@ -88,12 +88,14 @@ def _hinted(workload: Workload, case: Case, message: str) -> Iterator[Case]:
     dimensions = workload.model.facts.free_dimensions
     # Changing the batch seldom mends anything but a batch that is baked in, so it comes last.
     ordered = sorted(dimensions, key=lambda dimension: dimension.role == "batch")
+    sides = _labels(workload, "height", "width")
     for got, wanted in mismatches:
+        # ORT names only the first axis that is wrong, and a square map is wrong in both.
+        yield _tuned(case, {label: wanted for label in sides if sizes[label] == got})
         for dimension in ordered:
             if sizes[dimension.label] == got:
                 yield _tuned(case, dict.fromkeys(workload.peers(dimension, sizes), wanted))
     for got, wanted in mismatches:
-        sides = _labels(workload, "height", "width")
         for factor in (math.sqrt(wanted / got), wanted / got):
             yield from _scaled(case, sizes, sides, factor)
         for dimension in ordered:

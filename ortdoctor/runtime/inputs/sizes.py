@@ -73,7 +73,8 @@ def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDime
     kinds = {usages[axis.input].kind for axis in dimension.axes}
     match dimension.role:
         case "height" | "width":
-            return _image_side(model, dimension, "image" in kinds)
+            covers_image = "mask" in kinds and any(u.kind == "image" for u in usages.values())
+            return _image_side(model, dimension, "image" in kinds or covers_image)
         case "depth":  # What upsamples segments a volume; the rest classify a clip of video.
             return _FEATURE_MAP_SIDE if _upsamples(model) else _CLIP_FRAMES
         case "channels":

@@ -19,6 +19,7 @@ Kind = Literal[
     "factor",
     "state",
     "mask",
+    "padding",
     "ids",
     "segments",
     "positions",
@@ -32,6 +33,7 @@ Kind = Literal[
 
 _STATE = r"state$|state_?(in|\d)|^states?|past|cache|^[hc](_?(0|in|x))?$"
 _SAMPLE_RATE = r"^sr$|sampl\w*_?rate"
+_PADDING = r"pad(ding)?_?mask"  # As in PyTorch and fairseq, it marks what to ignore.
 _INTEGER_NAMES: tuple[tuple[Kind, str], ...] = (
     ("mask", "mask"),
     ("sample-rate", _SAMPLE_RATE),
@@ -47,7 +49,10 @@ _FLOAT_NAMES: tuple[tuple[Kind, str], ...] = (
     ("audio", "audio|wav|speech$|signal|pcm|input_values"),
     ("embedding", "style|speaker|voice|spk"),
 )
-_VIEWS = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Transpose"}
+_VIEWS = {
+    *("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"),
+    *("Slice", "Transpose", "Pad"),
+}
 _MAX_FACTOR_ELEMENTS = 4
 _MAX_FOLLOWED = 32
 
@@ -77,6 +82,8 @@ def _usage(model: Model, info: TensorInfo) -> Usage:
     dtype = element_dtype(info)
     if dtype == "string":
         return Usage("text")
+    if re.search(_PADDING, info.name, re.I):
+        return Usage("padding")
     if dtype == "bool":
         return Usage("mask" if "mask" in info.name.lower() else "flag")
     if "int" not in dtype:

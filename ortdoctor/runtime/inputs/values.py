@@ -40,6 +40,7 @@ def describe_values(usage: Usage, context: Context) -> str:
         "factor": "1",
         "state": "zeros",
         "mask": "all ones",
+        "padding": "zeros, for no padding",
         "ids": f"random integers below {_id_limit(usage, context):,}",
         "segments": "zeros",
         "positions": f"counting up from {context.past}",
@@ -54,10 +55,10 @@ def describe_values(usage: Usage, context: Context) -> str:
 
 def constant_value(usage: Usage, context: Context) -> int | None:
     """What generated warm-up code must fill an input with, where a 1 would not do."""
+    if usage.kind in ("state", "segments", "padding"):
+        return 0
     lengths = context.length + context.past
-    return {"state": 0, "segments": 0, "lengths": lengths, "sample-rate": SAMPLE_RATE}.get(
-        usage.kind
-    )
+    return {"lengths": lengths, "sample-rate": SAMPLE_RATE}.get(usage.kind)
 
 
 def make_values(
@@ -82,6 +83,8 @@ def make_values(
             return 0.1 * _normal(shape, random) if varied else np.zeros(shape, np.float32)
         case "mask":
             return _padded_mask(shape, context.seed) if varied else np.ones(shape, np.float32)
+        case "padding":
+            return 1 - _padded_mask(shape, context.seed) if varied else np.zeros(shape, np.float32)
         case "ids":
             limit = _id_limit(usage, context)
             return np.asarray(random.integers(int(limit > 2), limit, shape))  # 0 often pads.

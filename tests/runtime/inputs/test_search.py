@@ -35,6 +35,12 @@ def test_a_reshape_error_gives_the_image_size(search):
     assert found.shapes == {"x": [1, 3, 96, 96]}
 
 
+def test_a_concat_error_gives_both_sides_of_a_state(search):
+    body = "a = Conv<strides = [4, 4]>(x, w) y = Concat<axis = 1>(a, state)"
+    found = search("float[1,3,H,W] x, float[1,8,?,?] state", body, w=noise(8, 3, 1, 1))
+    assert found.shapes == {"x": [1, 3, 224, 224], "state": [1, 8, 56, 56]}
+
+
 def test_a_gather_error_gives_the_index_range(search):
     found = search("int64[1,T] x", "a = Abs(x) y = Gather(table, a)", table=noise(5, 2))
     assert found.values == {"x": "random integers below 5"}

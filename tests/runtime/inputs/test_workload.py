@@ -52,6 +52,8 @@ def test_sizes_follow_the_rank_and_the_graph(workload, declared, body, expected)
     ("inputs", "expected"),
     [
         ("float[N,3,H,W] image, int64[N,?,?] pixel_mask", [[1, 3, 224, 224], [1, 224, 224]]),
+        ("float[N,3,H,W] image, float[N,1,?,?] mask", [[1, 3, 224, 224], [1, 1, 224, 224]]),
+        ("float[N,T,8] x, float[N,1,?,?] attn_mask", [[1, 128, 8], [1, 1, 128, 128]]),
         ("float[N,C,H,W] sample, int64[steps] timestep", [[1, 4, 64, 64], [1]]),
         ("float[?,80,?] audio_signal, int64[length_axis] length", [[1, 80, 128], [1]]),
         ("float[1,?,8] encoder_hidden_states, float[1,?,8] h0", [[1, 128, 8], [1, 1, 8]]),
@@ -77,6 +79,17 @@ def test_text_inputs_agree_with_each_other_and_with_the_table(workload):
     assert (feeds["input_lengths"].tolist(), feeds["speed"].tolist()) == ([128], [1])
     right, left = (made.feeds(seed=seed)["attention_mask"][0] for seed in (1, 2))
     assert (right[0], right[-1], left[0], left[-1]) == (1, 0, 0, 1)
+
+
+def test_a_padding_mask_hides_nothing_until_it_is_varied(workload):
+    made = workload("bool[B,T] src_key_padding_mask")
+    [timed], [varied] = (made.feeds(seed=seed)["src_key_padding_mask"] for seed in (0, 1))
+    assert (timed.any(), varied[0], varied[-1]) == (False, False, True)
+
+
+def test_a_wave_is_known_behind_its_padding(workload):
+    made = workload("float[B,T] x", "p = Pad(x, n) y = STFT(p, n)", n=np.int64([0, 2, 0, 2]))
+    assert made.feeds()["x"].shape == (1, 16_000)
 
 
 def test_streamed_audio_gets_a_chunk_a_rate_and_its_state(workload):
