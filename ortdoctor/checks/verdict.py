@@ -18,7 +18,9 @@ def verdict(report: Report) -> str:
     if report.kind == "env":
         return _of_environment(report)
     if report.kind == "triage":
-        return "These files show no known error, and nothing that costs real time."
+        read = report.placement or report.measurements.profiles
+        rest = "nothing that costs real time" if read else "hold neither placement nor times"
+        return f"These files show no known error, and {rest}."
     return _of_healthy_model(report)
 
 
@@ -58,7 +60,7 @@ def _copies_saved(fix: FixOutcome) -> str:
 def _of_environment(report: Report) -> str:
     environment = report.environment
     if not environment or not environment.runtime:
-        return "There is no ONNX Runtime here."
+        return "There is no ONNX Runtime to examine."
     working = {"cpu": True} | {status.provider: status.starts for status in environment.providers}
     labels = listed([provider_label(name) for name, starts in working.items() if starts])
     return f"ONNX Runtime {environment.runtime.ort_version} works here on {labels}."

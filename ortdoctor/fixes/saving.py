@@ -37,6 +37,9 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
             for target in (output, data_path(output)):
                 if target.exists() and source.exists() and target.samefile(source):
                     raise OrtDoctorError(f"That would overwrite {source}. Give -o another name.")
+        for target in (output, data_path(output)):  # A rename would destroy a device or a link.
+            if target.is_symlink() or (target.exists() and not target.is_file()):
+                raise OrtDoctorError(f"{target} is not a plain file. Give -o another name.")
     except OSError as error:
         raise OrtDoctorError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
 

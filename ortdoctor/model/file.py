@@ -78,8 +78,8 @@ def _parse(path: Path) -> ModelProto:
             proto = ModelProto.FromString(skeleton.read_skeleton(file, file_bytes))
     except skeleton.TruncatedError as error:
         raise OrtDoctorError(
-            f"{path} is truncated: it has {size(file_bytes)} of at least "
-            f"{size(error.expected_bytes)}. {GET_AGAIN}."
+            f"{path} is truncated: it has {size(file_bytes)}, and lacks at least "
+            f"{size(error.expected_bytes - file_bytes)}. {GET_AGAIN}."
         ) from error
     except (skeleton.MalformedError, DecodeError) as error:
         if isinstance(error, skeleton.TooDeepError) or "depth" in str(error).lower():

@@ -1,6 +1,5 @@
 """The steps of `ortdoctor fix`, in order."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from ortdoctor.fixes.fixing import Fixing
 from ortdoctor.fixes.freeze import frozen_shapes
 from ortdoctor.fixes.loading import record_load_times
 from ortdoctor.fixes.request import Request
-from ortdoctor.fixes.saving import check_output, data_path, save_model
+from ortdoctor.fixes.saving import check_output, save_model
 from ortdoctor.fixes.validation import check_request
 from ortdoctor.measure.bench import Bench
 from ortdoctor.progress import Budget, Progress
@@ -75,7 +74,6 @@ def fix(
     progress = _progress or Progress()
     check_request(request)
     check_output(target, [source, *options.workload.input_files])
-    _check_replaceable(target)
     check_spelling(target)
     with examine(source, options, progress) as found:
         written = _fix(found, request, target, progress)
@@ -85,13 +83,6 @@ def fix(
     if written:
         report.findings = _findings_in(target, options, progress)
     return report
-
-
-def _check_replaceable(output: Path) -> None:
-    """The model is put in place by a rename, which would destroy a device, a pipe or a link."""
-    for path in (output, data_path(output)):
-        if os.path.islink(path) or (os.path.exists(path) and not path.is_file()):  # noqa: PTH110, PTH114
-            raise OrtDoctorError(f"{path} is not a plain file. Give -o another name.")
 
 
 def _fix(found: Examination, request: Request, output: Path, progress: Progress) -> bool:

@@ -83,6 +83,7 @@ def _add_session(evidence: Evidence, file: str, record: SessionRecord) -> None:
     session.new_shape_ms, session.same_shape_ms = shape_change_cost(record.trace) or (None, None)
     graph = evidence.model.graph if evidence.model else None
     profile = summarize(record.trace, graph)
+    profile.file = file
     evidence.measurements.profiles.append(profile)
     if record.trace.truncated:
         reason = "The profile was cut off, by a crash or by ORT's limit of a million events."

@@ -23,6 +23,8 @@ def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
         advice = "Replace these operators, or move them out of the model into your own code."
         if any(node.reason == "unknown" for node in found.nodes) and not evidence.model:
             advice = "Give the model too, with `--model`, to learn why and what would cure it."
+        elif evidence.model and "MemcpyToHost" in evidence.model.facts.op_counts:
+            advice = "The file holds a GPU session's copy nodes. Use the model it was saved from."
         remedies = remedies_for(found, evidence) or [Remedy(advice)]
         yield _observation(message, provider, found, remedies, evidence)
 
@@ -117,9 +119,11 @@ def simulated_quantization(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _groups(evidence: Evidence, cause: Cause) -> Iterator[tuple[str, Group]]:
+    failing = {node.name for node in evidence.missing_kernels}  # These have nowhere to fall.
     for provider, placement in evidence.placement.items():
-        if (found := group(placement, cause)).nodes:
-            yield provider, found
+        members = group(placement, cause).nodes
+        if nodes := [node for node in members if failing.isdisjoint((node.name, node.dragged_by))]:
+            yield provider, Group(placement, nodes)
 
 
 def _observation(

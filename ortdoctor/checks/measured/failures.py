@@ -45,6 +45,10 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
     advice = _ADVICE[failure.kind]
     if run.provider != "cpu" and failure.kind == "error":
         advice = "The same inputs run on the CPU, so the provider is at fault. Try another release."
+    elif failure.kind == "error" and _leaves_nothing_to_guess(evidence):
+        guessed = False
+        advice = "The inputs have the declared shapes, so the model is most likely faulty. "
+        advice += "Export it again, or try real values with `--inputs`."
     return Observation(
         f"On {provider_label(run.provider)}, {failure.stage} {_OUTCOMES[failure.kind]}, so the "
         "model was not timed.",
@@ -57,6 +61,14 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
         remedy=Remedy(advice),
         cost=float("inf"),
     )
+
+
+def _leaves_nothing_to_guess(evidence: Evidence) -> bool:
+    """Integers can be out of range, but floats of a fixed shape seldom make a run fail."""
+    facts = evidence.model.facts if evidence.model else None
+    if facts is None or facts.free_dimensions:
+        return False
+    return all(info.shape is not None and info.dtype.startswith("float") for info in facts.inputs)
 
 
 @rule("busy-machine")

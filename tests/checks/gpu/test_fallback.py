@@ -44,6 +44,11 @@ def test_real_fallback_is_one_warning_with_its_cost(review):
     )
 
 
+def test_a_node_that_the_cpu_cannot_run_either_is_no_fallback(review):
+    model = parse("g (float[2] x) => (float[2] y) { y = my.Op(x) }", imports={"my": 1})
+    assert warnings(review(None, model)) == ["missing-kernel"]
+
+
 def test_shape_arithmetic_is_a_note(review):
     evidence = review("cuda", tiny("s = Shape(x) t = Mul(s, s) y = Expand(half, t)"))
     assert fired("cpu-fallback", evidence).severity == "note"

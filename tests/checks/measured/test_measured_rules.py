@@ -75,6 +75,12 @@ def test_refused_inputs_are_a_note_if_we_made_them_up(evidence):
     assert severity("run-failed", evidence) == "warning"
 
 
+def test_a_failed_run_is_the_models_fault_when_its_inputs_leave_no_choice(evidence):
+    evidence.runs = [Run("cpu", "failed", failure=Failure("the first run", "error", "No."))]
+    evidence.model.facts.free_dimensions = []
+    assert severity("run-failed", evidence) == "warning"
+
+
 @pytest.mark.parametrize(
     ("new_ms", "alternating_ms", "advice"),
     [(11, 10, None), (11, 30, None), (200, 10, "run each once"), (200, 150, "a session for each")],
