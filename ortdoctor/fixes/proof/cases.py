@@ -10,6 +10,7 @@ from ortdoctor.fixes.refusal import Refusal
 from ortdoctor.fixes.runner import Runner
 from ortdoctor.progress import Budget
 from ortdoctor.runtime.client import WorkerError
+from ortdoctor.runtime.inputs.modes import other_mode
 from ortdoctor.runtime.inputs.search import make_runnable
 from ortdoctor.runtime.inputs.workload import Case, Workload
 from ortdoctor.runtime.session import Feeds, InMemory
@@ -83,6 +84,8 @@ def choose_cases(
 
 def _further(workload: Workload) -> Iterator[Feeds]:
     """Odd seeds pad masks on the right, and even ones on the left."""
+    if mode := other_mode(workload):
+        yield workload.feeds(mode, seed=2)
     varied = list(islice(workload.variations(), _MOST_VARIATIONS))
     made_up = workload.resized(workload.cases[0], {})
     for seed, case in enumerate(chain(varied, repeat(made_up, _MOST_EXTRA)), start=1):

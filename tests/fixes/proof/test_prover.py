@@ -188,3 +188,21 @@ def test_constant_and_saturated_outputs_are_dull():
         for seed in range(3)
     ]
     assert dull_outputs(cases) == ["constant", "binary"]
+
+
+@pytest.mark.parametrize(
+    ("switch", "condition"),
+    [
+        ("bool use_cache", "on = Identity (use_cache)"),
+        ("int64 sr", "wide = Constant <value_int = 16000> () on = Equal (sr, wide)"),
+        ("float[1,2,P,8] past_key", "n = Size (past_key) on = Cast <to = 9> (n)"),
+    ],
+)
+def test_a_fault_in_the_branch_that_is_not_timed_is_found(prove, switch, condition):
+    def branching(factor):
+        body = f"""{condition} y = If (on) <
+            then_branch = a () => (float[?,?,?] t) {{ t = Neg (x) }},
+            else_branch = b () => (float[?,?,?] e) {{ e = Mul (x, {factor}) }}>"""
+        return model_of(body, f"float[batch,length,8] x, {switch}")
+
+    assert prove(branching("three"), branching("near_three")).verdict == "different"
