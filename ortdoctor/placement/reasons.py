@@ -4,7 +4,7 @@ from functools import cache
 
 from ortdoctor.placement.partition import Partition
 from ortdoctor.placement.restore import WIDENED
-from ortdoctor.placement.tables import Signature, Table
+from ortdoctor.placement.tables import Constraint, Signature, Table
 from ortdoctor.placement.widening import added_casts
 from ortdoctor.schema.graph import Node
 from ortdoctor.schema.placement import CpuNode, Reason
@@ -71,10 +71,17 @@ def why_no_kernel(table: Table, signature: Signature) -> tuple[Reason, str]:
     if not anywhere:
         return "no-kernel", f"{start}."
     kernels = table.kernels_at_opset(signature) or anywhere
-    refused = (
-        [c.bound_type(signature) or "" for c in kernel.constraints if not c.admits(signature)]
-        for kernel in kernels
-    )
-    if dtypes := min(refused, key=len):
-        return "type", f"{start} for {listed(list(dict.fromkeys(dtypes)))}."
+    refused = [[c for c in kernel.constraints if not c.admits(signature)] for kernel in kernels]
+    if nearest := min(refused, key=len):
+        dtypes = list(dict.fromkeys(c.bound_type(signature) or "" for c in nearest))
+        taken = sorted({dtype for some in refused for dtype in _substitutes(some, signature)})
+        instead = f" It has one for {listed(taken, len(taken))}." if taken else ""
+        return "type", f"{start} for {listed(dtypes)}.{instead}"
     return "opset", f"{start} for opset {signature.opset}."
+
+
+def _substitutes(refused: list[Constraint], signature: Signature) -> set[str]:
+    """The types that one kernel takes in place of the node's, if a single change is enough."""
+    if len({constraint.bound_type(signature) for constraint in refused}) > 1:
+        return set()
+    return set.intersection(*(set(constraint.dtypes.split()) for constraint in refused))

@@ -19,8 +19,11 @@ _SMALL_UPLOAD_BYTES = 100_000
 @rule("cpu-fallback")
 def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
     for provider, found in _groups(evidence, "other"):
-        message = f"{provider_label(provider)} leaves {found.operators()} on the CPU."
+        label = provider_label(provider)
+        message = f"{label} leaves {found.operators()} on the CPU."
         advice = "Replace these operators, or move them out of the model into your own code."
+        if all(node.reason == "type" for node in found.causes):
+            advice = f"Export these nodes in a type for which {label} has a kernel."
         if any(node.reason == "unknown" for node in found.nodes) and not evidence.model:
             advice = "Give the model too, with `--model`, to learn why and what would cure it."
         elif evidence.model and "MemcpyToHost" in evidence.model.facts.op_counts:

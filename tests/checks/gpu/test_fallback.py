@@ -107,6 +107,13 @@ def test_a_filler_made_on_the_cpu_is_a_warning_only_if_it_is_large(width, severi
     assert [f.severity for f in report.findings if f.rule == "opset-fallback"] == [severity]
 
 
+def test_a_kernel_for_other_types_is_named(review):
+    model = tiny("a = Cast<to = 6>(x) y = ArgMax(a)", y="int64")
+    finding = fired("cpu-fallback", review("cuda", model))
+    assert "float32" in finding.details[0].partition("It has one for")[2]
+    assert "in a type" in finding.remedy.advice
+
+
 def test_a_cure_that_trades_a_light_node_for_more_copies_is_not_offered(review):
     graph = """g (float[N,4] x, int64[N,4] i) => (float[N,4] y) {
         a = Neg(x) s = Shape(a) z = ConstantOfShape(s)
