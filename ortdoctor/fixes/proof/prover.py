@@ -49,6 +49,12 @@ class Prover:
         if not self._loads:
             return self._against_evaluator(candidate, actual)
         proof = self._by_outputs(candidate, actual)
+        near = proof.verdict == "different" and (proof.difference or math.inf) <= _WIDEST
+        if near and _stft_count(candidate) < _stft_count(self.original):
+            # The kernel's error is systematic, so no nudge shows how a Log after it magnifies it.
+            doubt = replace(proof, method="ORT's STFT is less exact than what replaces it.")
+            regions = self._by_regions(candidate, doubt)
+            return regions if regions.verdict == "equal" else proof
         return self._by_regions(candidate, proof) if proof.verdict == "inconclusive" else proof
 
     def _against_evaluator(self, candidate: InMemory, actual: Sequence[Outputs]) -> Proof:
@@ -155,6 +161,10 @@ class Prover:
 
     def _inconclusive(self, method: str) -> Proof:
         return Proof("inconclusive", None, None, len(self._cases), method)
+
+
+def _stft_count(source: InMemory) -> int:
+    return sum(node.op_type == "STFT" for node in source.proto.graph.node)
 
 
 def chained(first: Proof, second: Proof) -> Proof:

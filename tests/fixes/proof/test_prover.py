@@ -15,6 +15,7 @@ from ortdoctor.runtime.inputs.workload import Workload
 from ortdoctor.runtime.session import InMemory, skeleton_of
 from ortdoctor.schema.options import WorkloadOptions
 from tests.support.models import noise, parse, save
+from tests.support.rewriting import rewrite
 
 WEIGHTS = {
     "w": noise(8, 8),
@@ -206,3 +207,15 @@ def test_a_fault_in_the_branch_that_is_not_timed_is_found(prove, switch, conditi
         return model_of(body, f"float[batch,length,8] x, {switch}")
 
     assert prove(branching("three"), branching("near_three")).verdict == "different"
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "equal"), (1.002, "different")])
+def test_a_log_spectrogram_is_proven_at_the_transform(prove, gain, verdict):
+    def spectrogram(gain):
+        graph = """g (float[1,8000,1] audio) => (float[?,?,?,?] y) {
+            f = STFT (audio, hop, window) p = Mul (f, f) s = ReduceSum (p, last) y = Log (s) }"""
+        window = np.float32(gain * np.hanning(400))
+        return parse(graph, hop=np.int64(160), window=window, last=np.array([-1]))
+
+    proof = prove(spectrogram(1), rewrite("stft-to-conv", spectrogram(gain))[0])
+    assert (proof.verdict, proof.regional) == (verdict, gain == 1)
