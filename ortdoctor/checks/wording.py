@@ -14,7 +14,8 @@ def dimension_phrase(dimensions: Sequence[FreeDimension]) -> str:
     roles = {"batch": "batch size", "past": "cache length", "channels": "channel count"}
     if any(dimension.role == "other" for dimension in dimensions):
         return quoted(dimensions[0].label)
-    return "the " + " or ".join(dict.fromkeys(roles.get(d.role, d.role) for d in dimensions))
+    *others, last = dict.fromkeys(roles.get(d.role, d.role) for d in dimensions)
+    return f"the {', '.join(others)} or {last}" if others else f"the {last}"
 
 
 def bucket_advice(evidence: Evidence) -> list[str]:

@@ -3,7 +3,7 @@ import contextlib
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
@@ -76,6 +76,7 @@ _STRUCTURE = [at for at in range(len(_SEED)) if not _WEIGHTS_AT < at < _WEIGHTS_
 
 
 @settings(max_examples=400)
+@example([(_SEED.index(b"group") + len("group") + 4, 1)])  # An attribute of the wrong type.
 @given(
     st.lists(st.tuples(st.sampled_from(_STRUCTURE), st.integers(1, 255)), min_size=1, max_size=3)
 )

@@ -19,6 +19,7 @@ from tests.support.reports import HOSTILE, full_report
 from tools.report_schema import SCHEMA_FILE, report_schema
 
 VERSION_1 = Path(__file__).parent / "version-1"
+EXAMPLES = Path(__file__).parents[2] / "reports" / "examples"
 REPORT = full_report(f"é模<!--{HOSTILE}")
 JSON, PAGE = render_json(REPORT), render_page(REPORT)
 
@@ -38,6 +39,11 @@ def opened(tmp_path_factory):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_a_report_opens_however_windows_saved_it(opened, text, encoding):
     assert opened(text.replace("\n", "\r\n").encode(encoding)) == REPORT
+
+
+@pytest.mark.parametrize("page", sorted(EXAMPLES.glob("*.html")), ids=lambda page: page.name)
+def test_the_example_reports_open(page):
+    assert load_report(page).model.name.removesuffix(".onnx") in page.name
 
 
 def test_fields_from_a_later_release_are_passed_over(opened):

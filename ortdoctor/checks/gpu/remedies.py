@@ -16,7 +16,7 @@ _CHANGES = {
 
 
 def remedy_for(cure: Cure, placement: Placement, evidence: Evidence, moved: str = "") -> Remedy:
-    effects = [f"{moved} would leave the CPU"] if moved else []
+    effects = [f"{moved} would move to the GPU"] if moved else []
     if cure.memcpy_count != placement.memcpy_count:
         effects.append(
             f"the copies would go from {placement.memcpy_count:,} to {cure.memcpy_count:,}"

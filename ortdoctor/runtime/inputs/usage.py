@@ -181,7 +181,8 @@ def required_size(graph: Graph, name: str, index: int) -> int | None:
         if node.input(0) not in names or weight is None or len(weight) < 2:
             continue
         if node.op_type == "Conv" and index == 1:
-            return weight[1] * int(node.attributes.get("group", 1))
+            groups = node.attributes.get("group", 1)
+            return weight[1] * groups if isinstance(groups, int) else None
         if node.op_type == "ConvTranspose" and index == 1:
             return weight[0]
         if node.op_type in ("MatMul", "Gemm") and index == rank - 1:
