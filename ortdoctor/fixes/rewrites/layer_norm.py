@@ -28,21 +28,26 @@ class _Normalization:
 @for_each("Sqrt", "Pow")
 def respell(root: ir.Node, editor: Editor) -> None:
     found = _match(root)
-    if found is None or [node.op_type for node in found.spelling.nodes] == _FUSED_BY_ORT:
+    if found is None:
         return
-    x, new = found.spelling.argument, editor.replacing(found.spelling.result)
+    x = found.spelling.argument
+    is_transposed = produced_by(x, "Transpose") is not None
+    if [node.op_type for node in found.spelling.nodes] == _FUSED_BY_ORT and not is_transposed:
+        return
+    new = editor.replacing(found.spelling.result)
     if size(x, -1) and editor.opset >= 17:
         new.commit(new.op("LayerNormalization", x, found.gain, found.bias, epsilon=found.epsilon))
-    elif size(x, -1):
-        new.commit(_spell_out(found, new))
+    elif width := size(x, -1):
+        if is_transposed:  # ORT would push it through, and then not fuse the other axis.
+            x = new.op("Reshape", x, [0] * ((rank(x) or 1) - 1) + [width])
+        new.commit(_spell_out(x, found, new))
     elif rank(x) == 3 and (channel_count := size(x, 1)):
         # LayerNormalization needs a gain as long as the axis, and this axis has no fixed length.
         gain, bias = (np.full(channel_count, part[0]) for part in (found.gain, found.bias))
         new.commit(new.op("InstanceNormalization", x, gain, bias, epsilon=found.epsilon))
 
 
-def _spell_out(found: _Normalization, new: Replacement) -> ir.Value:
-    x = found.spelling.argument
+def _spell_out(x: ir.Value, found: _Normalization, new: Replacement) -> ir.Value:
     centred = new.op("Sub", x, new.on_axes("ReduceMean", x, [-1]))
     variance = new.on_axes("ReduceMean", new.op("Pow", centred, 2.0), [-1])
     unit = new.op("Div", centred, new.op("Sqrt", new.op("Add", variance, found.epsilon)))

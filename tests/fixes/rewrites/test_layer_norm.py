@@ -99,3 +99,19 @@ def test_an_axis_of_free_length_becomes_instance_normalization():
 )
 def test_near_misses_are_left_alone(model):
     assert_left_alone("layer-norm", model)
+
+
+@given(opset=st.sampled_from([13, 15, 17]), width=st.integers(2, 9))
+def test_a_normalization_between_transposes_is_fused(opset, width):
+    body = """t = Transpose<perm = [0, 2, 1]>(x) m = ReduceMean<axes = [-1]>(t) c = Sub(t, m)
+        p = Pow(c, two) v = ReduceMean<axes = [-1]>(p) e = Add(v, epsilon) s = Sqrt(e)
+        u = Div(c, s) g = Mul(u, gain) b = Add(g, bias) y = Transpose<perm = [0, 2, 1]>(b)"""
+    model = parse(
+        f"g(float[n, {width}, length] x) => ({result(3)}) {{ {body} }}",
+        opset=opset,
+        two=np.float32(2),
+        epsilon=np.float32(1e-5),
+        gain=noise(width),
+        bias=noise(width, seed=1),
+    )
+    assert "LayerNormalization" in optimized_operators(assert_rewritten("layer-norm", model))
