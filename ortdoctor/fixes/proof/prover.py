@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ortdoctor.fixes.onnx_tools import evaluate
+from ortdoctor.fixes.proof.branches import Fork, changed_forks, forced, untaken_sides
 from ortdoctor.fixes.proof.changes import changes
 from ortdoctor.fixes.proof.gaps import ROUNDING, Outputs, dull_outputs, gaps
 from ortdoctor.fixes.proof.inner import tap, tensors_before, with_taps
@@ -25,7 +26,7 @@ _WIDEST = 0.01
 """A tolerance above this could hide a real fault."""
 _MARGIN = 4
 """A few probes find less than the worst that rounding can do."""
-_REGION_CASES = 3
+_REGION_CASES = _FORCED_CASES = 3
 
 
 class Prover:
@@ -42,9 +43,41 @@ class Prover:
         self._runner, self.original, self._cases = runner, original, cases
         self._loads, self._rounding = expected is not None, rounding
         self._expected = expected
+        self._forced_provers: dict[Fork, Prover | None] = {}
 
     def prove(self, candidate: InMemory) -> Proof:
         """Raises WorkerError if the candidate does not load, or fails on a case."""
+        proof = self._on_cases(candidate)
+        if proof.verdict == "different" or not self._loads:
+            return proof
+        return self._fault_in_untaken_branch(candidate) or proof
+
+    def _fault_in_untaken_branch(self, candidate: InMemory) -> Proof | None:
+        for fork in changed_forks(self.original, candidate):
+            if fork in self._untaken and (prover := self._forced_prover(fork)):
+                proof = prover._on_cases(forced(candidate, fork, self._untaken[fork]))
+                if proof.verdict == "different":
+                    return replace(proof, method=f"With an If forced the other way, {proof.method}")
+        return None
+
+    @cached_property
+    def _untaken(self) -> dict[Fork, bool]:
+        return untaken_sides(self._runner, self.original, self._cases)
+
+    def _forced_prover(self, fork: Fork) -> "Prover | None":
+        """None if the original fails that way, as it does where the If guards a shape."""
+        if fork not in self._forced_provers:
+            source = forced(self.original, fork, self._untaken[fork])
+            cases = self._cases[:_FORCED_CASES]
+            try:
+                expected = self._runner.outputs(source, cases)
+                prover = Prover(self._runner, source, cases, expected, self._rounding)
+            except WorkerError:
+                prover = None
+            self._forced_provers[fork] = prover
+        return self._forced_provers[fork]
+
+    def _on_cases(self, candidate: InMemory) -> Proof:
         actual = self._runner.outputs(candidate, self._cases)
         if not self._loads:
             return self._against_evaluator(candidate, actual)

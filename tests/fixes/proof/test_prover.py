@@ -88,6 +88,30 @@ def test_random_operators_draw_alike_wherever_they_stand(prove):
     assert prove(model_of(noisy), model_of(noisy.replace("Add", "Sub"))).verdict == "different"
 
 
+def with_rare_branch(rare, usual="b = Neg (x)"):
+    return model_of(f"""
+        top = ReduceMax <keepdims = 0> (x) loud = Greater (top, huge)
+        y = If (loud) <
+            then_branch = rare () => (float[?,?,?] a) {{ {rare} }},
+            else_branch = usual () => (float[?,?,?] b) {{ {usual} }}
+        >
+    """)
+
+
+def test_a_fault_in_a_branch_that_no_case_takes_is_found(prove):
+    original = with_rare_branch("a = Div (x, three)")
+    assert prove(original, with_rare_branch("a = Mul (x, third)")).verdict == "equal"
+    proof = prove(original, with_rare_branch("a = Div (x, near_three)"))
+    assert proof.verdict == "different"
+    assert proof.method == 'With an If forced the other way, "y" changes its values.'
+
+
+def test_a_branch_that_fails_on_the_cases_does_not_hinder_the_proof(prove):
+    failing = "s = Shape (x) t = Add (s, middle) a = Reshape (x, t)"
+    original = with_rare_branch(failing, "b = Div (x, three)")
+    assert prove(original, with_rare_branch(failing, "b = Mul (x, third)")).verdict == "equal"
+
+
 SATURATED = "{} b = Add (a, masked) y = Sigmoid (b)"
 
 
