@@ -11,7 +11,6 @@ from typing import TextIO
 
 from ortdoctor.checks.pages import page
 from ortdoctor.cli.destination import ensure_writable, plan, stems_of
-from ortdoctor.cli.options import split_names
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.files import write_text
 from ortdoctor.render.entry import Entry
@@ -20,6 +19,7 @@ from ortdoctor.render.phrases import inert
 from ortdoctor.render.text import Screen
 from ortdoctor.review.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy, load_baselines
 from ortdoctor.schema.report import Report
+from ortdoctor.schema.words import split_names
 
 _WIDEST = 100
 

@@ -9,6 +9,7 @@ from ortdoctor.cli.terminal import say, terminal_progress
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.request import SAVED_LEVELS
 from ortdoctor.schema.options import FIX_BUDGET_S
+from ortdoctor.schema.words import split_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
             float32=arguments.float32,
             allow_unproven=arguments.allow_unproven,
             rewrites=not arguments.no_rewrites,
-            skip=options.split_names(arguments.skip),
+            skip=split_names(arguments.skip),
             threads=arguments.threads,
             _progress=progress,
             **keywords,

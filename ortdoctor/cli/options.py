@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ortdoctor.errors import OrtDoctorError
+from ortdoctor.schema.words import split_names
 
 _SIZES = re.compile(r"\s*[\[(]?\s*((?:[0-9]{1,12}\s*[,x]\s*)*[0-9]{1,12})?\s*,?\s*[\])]?\s*")
 
@@ -50,11 +51,6 @@ def runtime_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def provider_names(arguments: argparse.Namespace) -> list[str]:
     return split_names(arguments.provider)
-
-
-def split_names(given: list[str] | None) -> list[str]:
-    """The values of a flag that may be repeated, or hold a list with commas."""
-    return ",".join(given or []).replace(",", " ").split()
 
 
 def with_wildcards_expanded(paths: list[Path]) -> list[Path]:

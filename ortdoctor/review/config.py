@@ -1,7 +1,6 @@
 """Settings from `ortdoctor.toml`, or from `[tool.ortdoctor]` in `pyproject.toml`."""
 
 import difflib
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.review.decoding import read_text
 from ortdoctor.review.gate import FailOn
 from ortdoctor.schema.providers import parse_provider
+from ortdoctor.schema.words import split_names
 
 _LIMIT_BYTES = 10**6
 _HINTS = {
@@ -105,9 +105,7 @@ def _check_names(config: Config, path: Path) -> None:
     lookups = ((page, config.select), (page, config.ignore), (parse_provider, config.provider))
     try:
         for look_up, given in lookups:
-            for name in re.findall(
-                r"[^,\s]+", given if isinstance(given, str) else " ".join(given or [])
-            ):
+            for name in split_names(given):
                 look_up(name)
     except OrtDoctorError as error:
         raise OrtDoctorError(f"{path}: {error}") from error

@@ -28,6 +28,12 @@ def listed_names(names: Iterable[str], limit: int = 3) -> str:
     return listed([quoted(name) for name in names], limit)
 
 
+def split_names(given: Iterable[str] | str | None) -> list[str]:
+    """The values of a flag or key that may be repeated, or hold a list with commas."""
+    text = given if isinstance(given, str) else ",".join(given or [])
+    return text.replace(",", " ").split()
+
+
 def tallied(items: Iterable[str] | Mapping[str, int], limit: int = 4) -> str:
     """Join as "3 Conv and 1 Relu", the commonest first."""
     return listed([f"{count:,} {item}" for item, count in Counter(items).most_common()], limit)

@@ -10,6 +10,7 @@ from pathlib import Path
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.schema.options import Options, RuntimeOptions, WorkloadOptions
 from ortdoctor.schema.providers import parse_provider
+from ortdoctor.schema.words import split_names
 
 PathLike = str | os.PathLike[str]
 InputShapes = Mapping[str, Sequence[int]]
@@ -42,7 +43,7 @@ def make_options(
     with _expecting('`dims` takes whole sizes by name, such as {"batch": 1}.'):
         named_sizes = {name: _size(size) for name, size in (dims or {}).items()}
     with _expecting('`providers` takes names without options, such as ["cpu", "cuda"].'):
-        names = providers.replace(",", " ").split() if isinstance(providers, str) else providers
+        names = split_names(providers) if isinstance(providers, str) else providers
         known = tuple(dict.fromkeys(map(parse_provider, names or [])))
     return Options(
         RuntimeOptions(path_of(python, "python") if python else None, ort, install),
