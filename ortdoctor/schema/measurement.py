@@ -145,9 +145,9 @@ class Profile(Record):
     peak_gflops: float | None = None
     """What a large MatMul reaches on this machine."""
     truncated: bool = False
+    """Events are missing, as ORT hit its cap or the file was cut off."""
     file: Name = ""
     """In a triage, the profile that was read."""
-    """Events are missing, as ORT hit its cap or the file was cut off."""
 
 
 class Buckets(Record):
