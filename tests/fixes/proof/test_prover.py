@@ -230,7 +230,9 @@ def test_a_fault_in_the_branch_that_is_not_timed_is_found(prove, switch, conditi
             else_branch = b () => (float[?,?,?] e) {{ e = Mul (x, {factor}) }}>"""
         return model_of(body, f"float[batch,length,8] x, {switch}")
 
-    assert prove(branching("three"), branching("near_three")).verdict == "different"
+    proof = prove(branching("three"), branching("near_three"))
+    assert proof.verdict == "different"
+    assert "forced" not in proof.method  # A case must reach it, as a nested If is never forced.
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(1, "equal"), (1.002, "different")])
