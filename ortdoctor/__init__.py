@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ortdoctor.errors import OrtDoctorError
 
 if TYPE_CHECKING:
-    from ortdoctor.review.stored import load_report
+    from ortdoctor.report.stored import load_report
     from ortdoctor.schema.report import Report
     from ortdoctor.workflows.diagnose import diagnose
     from ortdoctor.workflows.fix import fix
@@ -22,7 +22,7 @@ _HOMES = {
     "Report": "ortdoctor.schema.report",
     "diagnose": "ortdoctor.workflows.diagnose",
     "fix": "ortdoctor.workflows.fix",
-    "load_report": "ortdoctor.review.stored",
+    "load_report": "ortdoctor.report.stored",
 }
 
 

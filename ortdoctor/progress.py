@@ -26,3 +26,7 @@ class Budget:
     def share(self, fraction: float, at_most: float = float("inf")) -> "Budget":
         """A part of what is left, for one experiment."""
         return Budget(min(self.left * fraction, at_most))
+
+
+class OutOfTime(Exception):
+    """A deadline has passed. It is raised only between steps."""

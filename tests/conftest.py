@@ -3,10 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ortdoctor.progress import Progress
-from ortdoctor.runtime.client import Worker
-from ortdoctor.runtime.locate import locate_runtime
-from ortdoctor.schema.options import RuntimeOptions
+from ortdoctor.compare.race import Racer
+from ortdoctor.compare.statistics import speedup_of
+from tests.support.runtime import the_worker
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -38,5 +37,11 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def shared_worker():
-    with Worker(locate_runtime(RuntimeOptions(), Progress())) as worker:
-        yield worker
+    return the_worker()
+
+
+@pytest.fixture
+def even_races(monkeypatch):
+    """Every race between two models is a draw, so no decision rests on this machine's speed."""
+    draw = speedup_of([1.0] * 3, [1.0] * 3)
+    monkeypatch.setattr(Racer, "race", lambda *_, **__: [draw])

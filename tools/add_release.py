@@ -15,9 +15,9 @@ import msgspec
 
 from ortdoctor.bundled import PROVIDER_TABLES
 from ortdoctor.files import replacing
-from ortdoctor.placement.tables import GPU_PROVIDERS, Row, TableFile
-from ortdoctor.schema.providers import ort_name
-from ortdoctor.schema.releases import Release, release_of
+from ortdoctor.placement.tables import Row, TableFile
+from ortdoctor.providers.registry import PREDICTED_PROVIDERS, get_provider
+from ortdoctor.releases import Release, release_of
 from tools.oracles.kernel_rows import Listing, OpsetKernel, OpsetKernels, kernels_by_operator
 from tools.oracles.real import run_script
 
@@ -74,13 +74,15 @@ def _one_row_a_line(versions: list[str], operators: dict[str, list[Row]]) -> byt
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Add a release to the kernel tables.")
-    parser.add_argument("provider", choices=GPU_PROVIDERS)
+    parser.add_argument("provider", choices=PREDICTED_PROVIDERS)
     parser.add_argument("version", help="of onnxruntime-gpu or onnxruntime-directml")
     given = parser.parse_args()
     listing = read_wheel(given.provider, given.version)
     for provider in ("cpu", "cuda") if given.provider == "cuda" else (given.provider,):
         path = PROVIDER_TABLES / f"{provider}.json"
-        add_to_table(path, given.version, kernels_by_operator(listing, ort_name(provider)))
+        add_to_table(
+            path, given.version, kernels_by_operator(listing, get_provider(provider).ort_name)
+        )
         print(f"Wrote {path}")
 
 

@@ -30,3 +30,16 @@ def python_with(*requirements: str, then: str | None = None) -> Path:
                 subprocess.run([*uv, "pip", "install", "-p", python, *step], check=True)
             (folder / "ready").touch()
     return python
+
+
+def old_python_with(version: str, *requirements: str) -> Path:
+    """Another release of Python, from conda-forge, that holds these packages."""
+    folder = cache_folder("environments") / f"python-{version}"
+    python = folder / "bin/python"
+    with FileLock(f"{folder}.lock"):
+        if not python.exists():
+            create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p", str(folder)]
+            subprocess.run(["micromamba", *create, f"python={version}"], check=True)
+        install = ["pip", "install", "-p", str(python), *requirements]
+        subprocess.run([sys.executable, "-m", "uv", "--quiet", *install], check=True)
+    return python

@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortdoctor.model.file import open_model
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.locate import Runtime
 from ortdoctor.placement.predict import predict
-from ortdoctor.placement.tables import GPU_PROVIDERS
-from ortdoctor.runtime.client import Worker
-from ortdoctor.runtime.locate import Runtime
-from ortdoctor.runtime.session import skeleton_of
-from ortdoctor.schema.releases import release_of, release_text
+from ortdoctor.providers.registry import PREDICTED_PROVIDERS
+from ortdoctor.releases import release_of, release_text
 from tools.cache import python_with
 from tools.corpus import CORPUS, corpus_model
 from tools.oracles.cuda import numpy_pin
@@ -43,7 +42,7 @@ def compare(provider: str, version: str, models: Sequence[Path]) -> list[Compari
         for model, real in zip(models, real_placements(provider, version, models), strict=True):
             if real is None:
                 raise RuntimeError(f"The real provider did not load {model}.")
-            found = predict(worker, skeleton_of(open_model(model)), [provider], version)[provider]
+            found = predict(worker, open_model(model).skeleton, [provider], version)[provider]
             nodes = [(node.op_type, node.name) for node in found.cpu_nodes]
             comparisons.append(Comparison(model, Placed(nodes, found.memcpy_count), real))
     return comparisons
@@ -59,7 +58,7 @@ def precision_and_recall(comparisons: Sequence[Comparison]) -> tuple[float, floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare predicted and real placement.")
-    parser.add_argument("provider", choices=GPU_PROVIDERS)
+    parser.add_argument("provider", choices=PREDICTED_PROVIDERS)
     parser.add_argument("version")
     parser.add_argument("models", nargs="*", type=Path)
     given = parser.parse_args()

@@ -2,8 +2,8 @@
 
 from pathlib import PurePath
 
-from ortdoctor.schema.evidence import Evidence
-from ortdoctor.schema.model import Model
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.model.model import Model
 
 
 def fix_command(model: Model, evidence: Evidence, *flags: str) -> list[str]:

@@ -6,9 +6,9 @@ import pkgutil
 import msgspec
 
 from ortdoctor import checks
+from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.pages import page
 from ortdoctor.checks.registry import CHECKS, Observation
-from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import SEVERITIES, Finding, Remedy
 
 
@@ -19,10 +19,32 @@ def judge(evidence: Evidence) -> list[Finding]:
     found = [
         (_finding(rule, one, evidence), one) for rule, check in CHECKS for one in check(evidence)
     ]
+    found = [pair for pair in found if not _is_said_better(*pair, found, evidence)]
     explained = any(f.severity == "error" and not one.last_resort for f, one in found)
     ranked = [(f, one.cost) for f, one in found if not (one.last_resort and explained)]
     ranked.sort(key=lambda pair: _rank(*pair))
     return [finding for finding, _ in ranked]
+
+
+def _is_said_better(
+    finding: Finding,
+    seen: Observation,
+    found: list[tuple[Finding, Observation]],
+    evidence: Evidence,
+) -> bool:
+    if seen.sums_up:
+        offered = {other.remedy.fix for other, _ in found if other.remedy}
+        return offered.issuperset(seen.sums_up)
+    if seen.source == "evidence" or evidence.model is None:
+        return False
+    # A log may be of other inputs than ours, so it stays if it shows something more severe.
+    least = SEVERITIES.index(finding.severity) if seen.source == "log" else len(SEVERITIES)
+    return any(
+        other.rule == finding.rule
+        and one.source == "evidence"
+        and SEVERITIES.index(other.severity) <= least
+        for other, one in found
+    )
 
 
 def _rank(finding: Finding, cost: float) -> tuple[int, float, str]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.model.model import Model
 from ortdoctor.schema.base import Basis
-from ortdoctor.schema.evidence import Evidence
 from ortdoctor.schema.finding import Remedy, Severity
-from ortdoctor.schema.model import Model
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Observation:
     """A rough factor of slow-down. It ranks findings whose gain was not measured."""
     last_resort: bool = False
     """Reported only if no other rule finds an error, since that would name the cause better."""
+    source: Literal["evidence", "log", "failure"] = "evidence"
+    """One that rests on a message alone gives way to what the same rule finds in the model."""
+    sums_up: Sequence[str] = ()
+    """Fixes. It is left out if other findings offer all of them."""
 
 
 Check = Callable[[Evidence], Iterable[Observation]]

@@ -2,18 +2,18 @@
 
 import re
 
+from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
-from ortdoctor.schema.providers import provider_label
 from ortdoctor.schema.report import Report
-from ortdoctor.schema.words import QUOTED, duration, listed
+from ortdoctor.words import QUOTED, duration, listed
 
 
 def verdict(report: Report) -> str:
     if report.kind == "fix" and report.fix:
         return _of_fix(report.fix)
-    telling = (f for f in report.findings if f.severity != "note" or f.rule == "run-failed")
-    if worst := next(telling, None):
+    notable = (f for f in report.findings if f.severity != "note" or f.rule == "run-failed")
+    if worst := next(notable, None):
         return _first_sentence(worst)
     if report.kind == "env":
         return _of_environment(report)
@@ -80,7 +80,7 @@ def _of_healthy_model(report: Report) -> str:
         return f"No fault found, and a proven fix makes it {max(ratios):.2f}x faster on this CPU."
     median = report.runs[0].median_ms if report.runs else None
     if median is not None:
-        return (
-            f"No fault found: a run takes {duration(median)} on this CPU{gpus and ', and '}{gpus}."
-        )
-    return f"No fault shows in the file{gpus and ': '}{gpus}. Its speed was not measured."
+        timed = f"No fault found: a run takes {duration(median)} on this CPU"
+        return f"{timed}, and {gpus}." if gpus else f"{timed}."
+    shown = f"No fault shows in the file: {gpus}" if gpus else "No fault shows in the file"
+    return f"{shown}. Its speed was not measured."

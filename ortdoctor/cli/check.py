@@ -10,7 +10,7 @@ from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
 from ortdoctor.cli.terminal import terminal_progress
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.schema.options import CHECK_BUDGET_S
+from ortdoctor.options import CHECK_BUDGET_S
 
 if TYPE_CHECKING:
     from ortdoctor.schema.report import Report

@@ -11,15 +11,14 @@ from typing import TextIO
 
 from ortdoctor.checks.pages import page
 from ortdoctor.cli.destination import ensure_writable, plan, stems_of
+from ortdoctor.cli.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy, load_baselines
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.files import write_text
-from ortdoctor.render.entry import Entry
-from ortdoctor.render.formats import render
-from ortdoctor.render.phrases import inert
-from ortdoctor.render.text import Screen
-from ortdoctor.review.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy, load_baselines
+from ortdoctor.report.render.entry import Entry
+from ortdoctor.report.render.formats import render
+from ortdoctor.report.render.text import Screen
 from ortdoctor.schema.report import Report
-from ortdoctor.schema.words import split_names
+from ortdoctor.words import inert, split_names
 
 _WIDEST = 100
 

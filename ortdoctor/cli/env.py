@@ -5,7 +5,7 @@ import argparse
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
 from ortdoctor.cli.terminal import terminal_progress
-from ortdoctor.schema.options import RuntimeOptions
+from ortdoctor.options import RuntimeOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

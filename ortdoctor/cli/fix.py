@@ -7,9 +7,9 @@ from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
 from ortdoctor.cli.terminal import say, terminal_progress
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.fixes.request import SAVED_LEVELS
-from ortdoctor.schema.options import FIX_BUDGET_S
-from ortdoctor.schema.words import split_names
+from ortdoctor.fixes.catalog import OPTIONS
+from ortdoctor.options import FIX_BUDGET_S
+from ortdoctor.words import split_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,13 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "fixes by name, written whenever their proof passes"
     ).add_argument
-    add("--freeze", action="store_true", help="fix the sizes that --shape and --dim give")
-    add("--opset", type=int, metavar="N", help="convert to this opset, down or up")
-    add("--simplify", action="store_true", help="run onnxsim")
-    add(
-        "--save-optimized", choices=SAVED_LEVELS, help="save the graph that ORT's CPU provider runs"
-    )
-    add("--float32", action="store_true", help="compute in float32, not in float16 or float64")
+    for option in OPTIONS:
+        if isinstance(option.values, range):
+            add(option.flag, type=int, metavar="N", help=option.help)
+        elif option.values:
+            add(option.flag, choices=option.values, help=option.help)
+        else:
+            add(option.flag, action="store_true", help=option.help)
     add = parser.add_argument_group("rewrites and proof").add_argument
     add("--skip", action="append", metavar="FIX", help="leave out this default rewrite")
     add("--no-rewrites", action="store_true", help="leave out all of them")
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ortdoctor.fixes.saving import data_path
+    from ortdoctor.edit.saving import data_path
     from ortdoctor.workflows.fix import fix
 
     if not arguments.output.name.strip("-"):
@@ -51,11 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         report = fix(
             arguments.model,
             arguments.output,
-            freeze=arguments.freeze,
-            opset=arguments.opset,
-            simplify=arguments.simplify,
-            save_optimized=arguments.save_optimized,
-            float32=arguments.float32,
+            **{option.name: getattr(arguments, option.name) for option in OPTIONS},
             allow_unproven=arguments.allow_unproven,
             rewrites=not arguments.no_rewrites,
             skip=split_names(arguments.skip),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.schema.words import split_names
+from ortdoctor.words import split_names
 
 _SIZES = re.compile(r"\s*[\[(]?\s*((?:[0-9]{1,12}\s*[,x]\s*)*[0-9]{1,12})?\s*,?\s*[\])]?\s*")
 
@@ -108,7 +108,7 @@ def parse_dims(flags: list[str]) -> dict[str, int]:
 def _raise_with_inputs(error: OrtDoctorError, model: Path) -> NoReturn:
     from ortdoctor.model.describe import describe
     from ortdoctor.model.file import open_model
-    from ortdoctor.runtime.inputs.given import inputs_hint
+    from ortdoctor.workload.given import inputs_hint
 
     raise OrtDoctorError(f"{error} {inputs_hint(describe(open_model(model)).facts)}") from error
 

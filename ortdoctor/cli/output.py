@@ -62,7 +62,7 @@ def prepare_output(
 
 
 def _apply_config(arguments: argparse.Namespace) -> None:
-    from ortdoctor.review.config import load_config
+    from ortdoctor.cli.config import load_config
 
     config = load_config(arguments.config, Path.cwd())
     if "static" not in arguments:  # A project's baseline is for `check`, not for a stranger's log.

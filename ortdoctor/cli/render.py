@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ortdoctor.review.stored import load_report
+    from ortdoctor.report.stored import load_report
 
     # Converting a report is no review, so its findings fail only a gate that is asked for here.
     gated = arguments.fail_on or arguments.baseline

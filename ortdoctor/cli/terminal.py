@@ -6,18 +6,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ortdoctor.progress import Progress
+from ortdoctor.words import inert
 
 if TYPE_CHECKING:
     from rich.status import Status
 
 
 def say(text: str) -> None:
-    print(f"ortdoctor: {_one_line(text)}", file=sys.stderr, flush=True)
-
-
-def _one_line(text: str) -> str:
-    """Control characters in a name must not reach the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    print(f"ortdoctor: {inert(text)}", file=sys.stderr, flush=True)
 
 
 class _Notices(Progress):
@@ -32,7 +28,7 @@ class _Spinner(_Notices):
     def step(self, text: str) -> None:
         from rich.text import Text
 
-        self._status.update(Text(_one_line(text), no_wrap=True, overflow="ellipsis"))
+        self._status.update(Text(inert(text), no_wrap=True, overflow="ellipsis"))
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from pathlib import Path
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
 from ortdoctor.cli.terminal import terminal_progress
-from ortdoctor.schema.options import Options, RuntimeOptions
-from ortdoctor.schema.providers import parse_provider
+from ortdoctor.options import Options, RuntimeOptions
+from ortdoctor.providers.registry import parse_provider
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

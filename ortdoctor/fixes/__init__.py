@@ -1,1 +1,1 @@
-"""Model transforms, and the proof that each must pass."""
+"""Changes to a model, the proof that each must pass, and the search among them."""

@@ -2,20 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from statistics import median
 
-from ortdoctor.fixes.saving import stored_bytes
-from ortdoctor.fixes.transform import Transform
-from ortdoctor.fixes.versions import opset_of
+from ortdoctor.compare.variant import Variant
+from ortdoctor.edit.saving import stored_bytes
+from ortdoctor.edit.versions import opset_of
+from ortdoctor.fixes.fix import Fix, LoadTime
+from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_nodes
-from ortdoctor.runtime.session import InMemory
+from ortdoctor.ort.process import WorkerError
 from ortdoctor.schema.fix import FixOutcome, ModelSummary, Proof
-from ortdoctor.schema.measurement import Speedup
+from ortdoctor.schema.measurement import OptimizationLevel, Speedup
 from ortdoctor.schema.placement import Placement
-from ortdoctor.schema.words import listed
+from ortdoctor.words import listed
+
+_LOADS = 3
+_REPEATED_BELOW_MS = 500
 
 
-def summary_of(source: InMemory, placements: Mapping[str, Placement]) -> ModelSummary:
+def summary_of(source: Skeleton, placements: Mapping[str, Placement]) -> ModelSummary:
     return ModelSummary(
         node_count=sum(1 for _ in all_nodes(source.proto.graph.node)),
         file_bytes=stored_bytes(source),
@@ -39,14 +48,28 @@ def proof_warnings(proof: Proof | None) -> list[str]:
     return []
 
 
-def cautions(transforms: Collection[Transform]) -> list[str]:
+def cautions(fixes: Collection[Fix]) -> list[str]:
     names = defaultdict(list)
-    lifted = {transform.lifts_caution_of for transform in transforms}
-    for transform in transforms:
-        if transform.id not in lifted:
-            names[transform.caution].append(f"`{transform.id}`")
-    return [
-        f"{'Each of ' * (len(ids) > 1)}{listed(ids, len(ids))} {caution}."
-        for caution, ids in names.items()
-        if caution
-    ]
+    lifted = {fix.lifts_caution_of for fix in fixes}
+    for fix in fixes:
+        if fix.id not in lifted:
+            names[fix.caution].append(f"`{fix.id}`")
+    sentences = []
+    for caution, ids in names.items():
+        subject = ids[0] if len(ids) == 1 else f"Each of {listed(ids, len(ids))}"
+        sentences += [f"{subject} {caution}."] if caution else []
+    return sentences
+
+
+def load_timer(variant: Variant, path: Path) -> LoadTime:
+    @cache
+    def load_ms(level: OptimizationLevel) -> float | None:
+        times: list[float] = []
+        from_file = replace(variant.with_options(optimization=level), file=path)
+        with suppress(WorkerError):  # The original may not load at all.
+            while len(times) < _LOADS and sum(times) < _REPEATED_BELOW_MS * _LOADS:
+                with from_file.open() as session:
+                    times.append(session.load_ms)
+        return min(times, default=None)
+
+    return load_ms

@@ -1,10 +1,17 @@
 """Tries the default rewrites in what is left of a `check` run, if that can be enough."""
 
-from ortdoctor.measure.bench import Bench
-from ortdoctor.measure.race import RUNS_PER_RACE
-from ortdoctor.runtime.client import WorkerError
+from functools import partial
+from typing import NamedTuple
 
-_SUBJECT = "Trying the fixes"
+from ortdoctor.compare.race import RUNS_PER_RACE
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.experiment import CannotCheck, Experiment, cost_s
+from ortdoctor.fixes.known import Known
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.progress import Budget, OutOfTime
+from ortdoctor.schema.fix import FixOutcome
+from ortdoctor.schema.measurement import Run
+
 _TOO_SLOW = "It did not fit in the time; run `ortdoctor fix`, which takes longer."
 
 _IMPORT_S = 1.5
@@ -13,32 +20,50 @@ _FEWEST_SESSIONS = 5
 _FEWEST_RUNS = RUNS_PER_RACE + 6
 
 
-def shortest_preview_s(bench: Bench) -> float:
-    editing_s = _IMPORT_S + bench.workload.model.facts.node_count * _SECONDS_PER_NODE
-    return editing_s + bench.cost_s("cpu", sessions=_FEWEST_SESSIONS, runs=_FEWEST_RUNS)
+_GRACE_S = 1.0
 
 
-def preview_fixes(bench: Bench, command: list[str]) -> None:
-    """Set `evidence.fix`, or say why not, and write nothing. The baseline must have run.
+class Preview(NamedTuple):
+    outcome: FixOutcome
+    is_conclusive: bool
+    """It tells whether the model can be made faster."""
 
-    `command` is the `ortdoctor fix` command that would write the result.
-    """
-    if not bench.holds_two_sessions(_SUBJECT):
-        return
-    if shortest_preview_s(bench) > bench.budget.left:
-        bench.skip(_SUBJECT, _TOO_SLOW)
-        return
-    bench.progress.step(_SUBJECT)
 
-    from ortdoctor.fixes.timed_search import search_in_time  # Slow to import.
+def shortest_preview_s(bench: Bench, cpu: Run) -> float:
+    editing_s = _IMPORT_S + bench.facts.node_count * _SECONDS_PER_NODE
+    return editing_s + cost_s(cpu, sessions=_FEWEST_SESSIONS, runs=_FEWEST_RUNS)
 
-    with bench.attempt(_SUBJECT):
-        try:
-            bench.evidence.fix, answered = search_in_time(bench, command)
-        except WorkerError:
-            raise
-        except Exception:  # The rest of the report must not be lost.
-            bench.skip(_SUBJECT, "The model could not be edited; `ortdoctor fix` says why.")
-            return
-        if not answered:
-            bench.skip(_SUBJECT, _TOO_SLOW)
+
+def preview_fixes(bench: Bench, cpu: Run, known: Known, command: list[str]) -> Experiment[Preview]:
+    """It writes nothing. `command` is the `ortdoctor fix` command that would write the result."""
+    return Experiment(
+        "Trying the fixes",
+        partial(_preview, bench, known, command),
+        cost_s=shortest_preview_s(bench, cpu),
+        second_session_bytes=cpu.peak_memory_bytes or 0,
+        if_late=_TOO_SLOW,
+    )
+
+
+def _preview(bench: Bench, known: Known, command: list[str], budget: Budget) -> Preview:
+    bench.worker.tools()  # It starts up during these slow imports.
+    from ortdoctor.fixes.pipeline import Pipeline
+    from ortdoctor.fixes.request import Request
+
+    try:
+        pipeline = Pipeline(bench, Request(), known, budget)
+        with bench.worker.deadline(Budget(budget.left + _GRACE_S)):
+            result = pipeline.run()
+    except OutOfTime as error:
+        raise CannotCheck(_TOO_SLOW) from error
+    except WorkerError:
+        raise
+    except Exception as error:  # The rest of the report must not be lost.
+        raise CannotCheck("The model could not be edited; `ortdoctor fix` says why.") from error
+    outcome = pipeline.outcome
+    if result is None and pipeline.cut_short:
+        raise CannotCheck(_TOO_SLOW)
+    if result:
+        outcome.status, outcome.command = "available", command
+    is_faster = outcome.speedup is not None and outcome.speedup.verdict == "faster"
+    return Preview(outcome, is_faster or not pipeline.cut_short)

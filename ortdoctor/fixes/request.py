@@ -1,35 +1,71 @@
 """What the user asked of `fix`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ortdoctor.schema.measurement import OptimizationLevel
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.fixes.catalog import NAMED_FIXES, OPTIONS, REWRITES
+from ortdoctor.fixes.fix import Fix
+from ortdoctor.model.model import Model
 
-SAVED_LEVELS = ("basic", "extended", "all")
+_MAX_THREADS = 1024
 
 
 @dataclass(frozen=True)
 class Request:
-    freeze: bool = False
-    opset: int | None = None
-    simplify: bool = False
-    save_optimized: OptimizationLevel | None = None
-    float32: bool = False
+    """Raises OrtDoctorError if it makes no sense."""
+
+    asked: Mapping[str, Any] = field(default_factory=dict)
+    """The value of each named fix's option that was given, by its name."""
     allow_unproven: bool = False
     rewrites: bool = True
     skip: frozenset[str] = frozenset()
     """The ids of default rewrites to leave out."""
     threads: int | None = None
 
+    def __post_init__(self) -> None:
+        for name in self.asked.keys() - {option.name for option in OPTIONS}:
+            raise TypeError(f"fix() got an unexpected keyword argument {name!r}")
+        for option in OPTIONS:
+            if option.name in self.asked and option.values:
+                _check_value(option.flag, self.asked[option.name], option.values)
+        if self.threads is not None:
+            _check_value("--threads", self.threads, range(1, _MAX_THREADS + 1))
+        known = [fix.id for fix in REWRITES]
+        for name in sorted(self.skip.difference(known)):
+            raise OrtDoctorError(
+                f"--skip: no rewrite is named {name!r}. They are {', '.join(known)}."
+            )
+
+    @property
+    def named_fixes(self) -> list[Fix]:
+        asked = {option for option in OPTIONS if option.name in self.asked}
+        return [fix for fix in NAMED_FIXES if fix.is_repair or fix.option in asked]
+
+    def rewrites_for(self, model: Model) -> list[Fix]:
+        wanted = [fix for fix in REWRITES if self.rewrites and fix.id not in self.skip]
+        return [fix if fix.is_cure(model) else replace(fix, cures=None) for fix in wanted]
+
     def flags(self) -> list[str]:
-        switches = {
-            "--freeze": self.freeze,
-            "--simplify": self.simplify,
-            "--float32": self.float32,
-            "--allow-unproven": self.allow_unproven,
-            "--no-rewrites": not self.rewrites,
-        }
-        values = {"--opset": self.opset, "--save-optimized": self.save_optimized}
-        pairs: list[tuple[str, object]] = [*values.items(), ("--threads", self.threads)]
-        pairs += [("--skip", name) for name in sorted(self.skip)]
-        words = [flag for flag, given in switches.items() if given]
-        return words + [word for flag, value in pairs if value for word in (flag, str(value))]
+        words = []
+        for option in OPTIONS:
+            if option.name in self.asked:
+                words += (
+                    [option.flag, str(self.asked[option.name])] if option.values else [option.flag]
+                )
+        if self.allow_unproven:
+            words.append("--allow-unproven")
+        if not self.rewrites:
+            words.append("--no-rewrites")
+        if self.threads:
+            words += ["--threads", str(self.threads)]
+        return words + [word for name in sorted(self.skip) for word in ("--skip", name)]
+
+
+def _check_value(flag: str, value: Any, values: Sequence[object]) -> None:
+    if value in values:
+        return
+    if isinstance(values, range):
+        raise OrtDoctorError(f"{flag} takes a number from {values[0]} to {values[-1]}.")
+    raise OrtDoctorError(f"{flag} takes one of {', '.join(map(str, values))}.")

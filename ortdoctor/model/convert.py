@@ -14,8 +14,8 @@ from onnx import (
     numpy_helper,
 )
 
+from ortdoctor.model.graph import Graph, Node, Value
 from ortdoctor.model.names import as_text
-from ortdoctor.schema.graph import Graph, Node, Value
 
 _MAX_DATA_ELEMENTS = 128
 _DTYPES = {number: name.lower() for name, number in TensorProto.DataType.items() if number} | {

@@ -1,6 +1,6 @@
 """Tells convolutions apart."""
 
-from ortdoctor.schema.graph import Graph, Node
+from ortdoctor.model.graph import Graph, Node
 
 QUANTIZED_CONVS = {"ConvInteger", "QLinearConv"}
 _TRANSPOSED = {"ConvTranspose", "ConvTransposeWithDynamicPads"}
@@ -18,8 +18,9 @@ def is_depthwise(graph: Graph, node: Node) -> bool:
 
 
 def conv_kind(graph: Graph, node: Node) -> str:
-    weight = graph.producers.get(node.input(1))
-    if node.op_type in QUANTIZED_CONVS or _is_dequantized(graph, node.input(0), weight):
+    # In the QDQ form, ORT makes one quantized Conv of the whole group.
+    is_qdq = all(graph.maker(node.input(at), "DequantizeLinear") for at in (0, 1))
+    if node.op_type in QUANTIZED_CONVS or is_qdq:
         return "quantized"
     if node.op_type in _TRANSPOSED:
         return "transposed"
@@ -27,9 +28,3 @@ def conv_kind(graph: Graph, node: Node) -> str:
         return "depthwise"
     kernel = node.attributes.get("kernel_shape") or (conv_weight_shape(graph, node) or ())[2:]
     return "pointwise" if isinstance(kernel, list | tuple) and set(kernel) == {1} else "standard"
-
-
-def _is_dequantized(graph: Graph, data: str, weight: Node | None) -> bool:
-    """In the QDQ form, ORT makes one quantized Conv of the whole group."""
-    sources = (graph.producers.get(data), weight)
-    return all(source and source.op_type == "DequantizeLinear" for source in sources)

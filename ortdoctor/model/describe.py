@@ -6,13 +6,14 @@ from onnx import ValueInfoProto
 
 from ortdoctor.model.convert import standard_domain, to_graph, typed_value
 from ortdoctor.model.convs import CONV_OPS, conv_kind, is_depthwise
+from ortdoctor.model.denormals import denormal_shares
 from ortdoctor.model.dimensions import fed_inputs, free_dimensions, with_labelled_dimensions
 from ortdoctor.model.file import ModelFile
+from ortdoctor.model.model import Model
 from ortdoctor.model.names import as_text
 from ortdoctor.model.shapes import shape_sources, with_shapes
 from ortdoctor.model.walk import all_nodes
-from ortdoctor.model.weights import denormal_shares
-from ortdoctor.schema.model import Model, ModelFacts, TensorInfo
+from ortdoctor.schema.model import ModelFacts, TensorInfo
 
 _MAX_METADATA_CHARS = 200
 

@@ -8,10 +8,10 @@ from pathlib import Path, PureWindowsPath
 from onnx import ModelProto, TensorProto
 
 from ortdoctor.model.convert import constant_value
+from ortdoctor.model.model import Defect
 from ortdoctor.model.skeleton import IN_MODEL_FILE
 from ortdoctor.model.walk import all_tensors
-from ortdoctor.schema.model import Defect
-from ortdoctor.schema.words import counted, listed_names, quoted, size
+from ortdoctor.words import counted, listed_names, quoted, size
 
 _UNREADABLE = "#unreadable"
 
@@ -88,7 +88,7 @@ def _problem(location: str, model_path: Path, tensors: list[TensorProto]) -> str
         folders = (model_path.parent.resolve(), model_path.resolve().parent)
         if not any(file.resolve().is_relative_to(folder) for folder in folders):
             return f"The weights file {name} is a link that leads out of the model's folder."
-        needed = max(_end(tensor) for tensor in tensors)
+        needed = max(int(reference(t).get("offset") or 0) + stored_length(t) for t in tensors)
         if (present := file.stat().st_size) < needed:
             return f"The weights file {name} has {size(present)} of the {size(needed)} it needs."
     except OSError as error:
@@ -98,7 +98,6 @@ def _problem(location: str, model_path: Path, tensors: list[TensorProto]) -> str
     return None
 
 
-def _end(tensor: TensorProto) -> int:
-    entries = reference(tensor)
-    length = entries.get("length") or constant_value(tensor, with_data=False).byte_count or 0
-    return int(entries.get("offset") or 0) + int(length)
+def stored_length(tensor: TensorProto) -> int:
+    declared = reference(tensor).get("length")
+    return int(declared or constant_value(tensor, with_data=False).byte_count or 0)

@@ -13,11 +13,12 @@ from ortdoctor.model import names, skeleton
 from ortdoctor.model.external import link_weights
 from ortdoctor.model.functions import expanded_node_count, inlined
 from ortdoctor.model.limits import MAX_NESTING, MAX_NODES, MAX_PROTOBUF_BYTES
+from ortdoctor.model.model import Defect
+from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.sniff import GET_AGAIN, check_readable
 from ortdoctor.model.structure import sort_and_check
 from ortdoctor.model.walk import all_graphs
-from ortdoctor.schema.model import Defect
-from ortdoctor.schema.words import size
+from ortdoctor.words import size
 
 
 @dataclass
@@ -34,6 +35,10 @@ class ModelFile:
     defects: list[Defect]
     names_escaped: bool
     """Some names are not UTF-8, so Python can feed the skeleton but not the file."""
+
+    @cached_property
+    def skeleton(self) -> Skeleton:
+        return Skeleton(self.proto, self.data_folder)
 
     @cached_property
     def sha256(self) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto
 
+from ortdoctor.model.model import Defect
 from ortdoctor.model.walk import all_nodes
-from ortdoctor.schema.model import Defect
-from ortdoctor.schema.words import listed_names
+from ortdoctor.words import listed_names
 
 
 def decode_names(model: ModelProto, graphs: list[GraphProto]) -> bool:

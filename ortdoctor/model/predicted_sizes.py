@@ -1,8 +1,8 @@
 """Convs that work on a size which the network itself computes, such as a speech model's length."""
 
 from ortdoctor.model.convs import CONV_OPS
-from ortdoctor.schema.graph import Graph, Node
-from ortdoctor.schema.operator_kinds import DATA_DEPENDENT
+from ortdoctor.model.graph import Graph, Node
+from ortdoctor.model.operator_kinds import DATA_DEPENDENT
 
 _LAYERS = CONV_OPS | {"MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "LSTM", "GRU", "RNN"}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from onnx import ModelProto, shape_inference
 
-from ortdoctor.schema.graph import Graph
+from ortdoctor.model.graph import Graph
 
 _NONE: frozenset[str] = frozenset()
 

@@ -4,9 +4,11 @@ onnx.load needs twice a model's size in memory. This walks protobuf's wire forma
 seeks past the weights.
 """
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
-from onnx import StringStringEntryProto, TensorProto
+from onnx import ModelProto, StringStringEntryProto, TensorProto
 
 from ortdoctor.model.limits import MAX_NESTING
 
@@ -31,6 +33,14 @@ _DATA_TYPE_FIELD = 2
 _DATA_FIELDS = (9, 4, 10)
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
+
+
+@dataclass(frozen=True, eq=False)
+class Skeleton:
+    """A model whose large tensors are references to files in `data_folder`."""
+
+    proto: ModelProto
+    data_folder: Path
 
 
 class MalformedError(Exception):

@@ -6,9 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from onnx import GraphProto, NodeProto
 
+from ortdoctor.model.model import Defect
 from ortdoctor.model.walk import subgraphs
-from ortdoctor.schema.model import Defect
-from ortdoctor.schema.words import counted, listed_names
+from ortdoctor.words import counted, listed_names
 
 
 def sort_and_check(graph: GraphProto) -> list[Defect]:

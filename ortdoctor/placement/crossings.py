@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from ortdoctor.model.graph import Graph, Node
 from ortdoctor.placement.partition import Partition, at_positions
-from ortdoctor.schema.graph import Graph, Node
 
 
 class Crossing(NamedTuple):

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
+from ortdoctor.model.operator_kinds import FLOAT_COUNTERPARTS
 from ortdoctor.placement.outcomes import Outcome, Predictor
 from ortdoctor.placement.tables import Signature, Table, all_tables, is_function
+from ortdoctor.releases import known_limits, release_of, release_text
 from ortdoctor.schema.model import ModelFacts
-from ortdoctor.schema.operator_kinds import FLOAT_COUNTERPARTS
 from ortdoctor.schema.placement import Cure, ReleasePlacement
-from ortdoctor.schema.releases import known_limits, release_of, release_text
 
 _OLDEST_OPSET = 7
 _WELL_SERVED_OPSET = 17
@@ -77,7 +77,7 @@ def is_heavy(op_type: str) -> bool:
 
 
 def _best_opset(now: Outcome, table: Table) -> int | None:
-    """The highest of the opsets that leave the fewest working nodes without a kernel."""
+    """The opset at which the fewest working nodes lack a kernel; of several, the highest."""
     typed = now.partition.typed
     operators = (typed.signatures[node][:2] for node in now.partition.fallback)
     if not any(table.rows(domain, op_type) or op_type in _PARTS for domain, op_type in operators):
@@ -89,7 +89,7 @@ def _best_opset(now: Outcome, table: Table) -> int | None:
         for opset in range(limit, _OLDEST_OPSET - 1, -1)
         if all(_exists_at(opset, signature, table) for signature in typed.distinct)
     )
-    stranded = {
+    without_kernel = {
         opset: sum(
             n
             for s, n in working.items()
@@ -97,7 +97,7 @@ def _best_opset(now: Outcome, table: Table) -> int | None:
         )
         for opset in expressible
     }
-    return min(stranded, key=stranded.__getitem__, default=None)
+    return min(without_kernel, key=without_kernel.__getitem__, default=None)
 
 
 def _exists_at(opset: int, signature: Signature, table: Table) -> bool:

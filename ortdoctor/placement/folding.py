@@ -3,13 +3,14 @@
 from dataclasses import replace
 from functools import cache, cached_property
 
+from ortdoctor.model.graph import Graph, Node, Value
+from ortdoctor.model.operator_kinds import DATA_DEPENDENT
 from ortdoctor.placement.partition import TypedGraph, at_positions
 from ortdoctor.placement.tables import all_rows, operator_key
-from ortdoctor.schema.graph import Graph, Node, Value
-from ortdoctor.schema.operator_kinds import DATA_DEPENDENT
+from ortdoctor.providers.registry import PROVIDERS
 
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
-# The inputs that DirectML reads on the host decide the output's shape, except for these.
+# These read an input on the host that does not decide the output's shape.
 _SHAPE_PRESERVING = ("Clip", "CumSum", "Trilu")
 
 
@@ -93,5 +94,6 @@ def _has_fixed_shapes(graph: Graph, node: Node) -> bool:
 def _size_inputs(domain: str, op_type: str) -> tuple[int, ...]:
     if op_type in _SHAPE_PRESERVING:
         return ()
-    rows = all_rows("directml", operator_key(domain, op_type))
+    tables = (one.id for one in PROVIDERS.values() if one.host_inputs_set_shapes)
+    rows = (row for table in tables for row in all_rows(table, operator_key(domain, op_type)))
     return tuple({position for row in rows for position in row.kernel.host_inputs})

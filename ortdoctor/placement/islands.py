@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
+from ortdoctor.model.graph import Graph, Node, Value
 from ortdoctor.placement.crossings import Crossing
 from ortdoctor.placement.partition import TypedGraph
-from ortdoctor.schema.graph import Graph, Node, Value
 from ortdoctor.schema.placement import Copy, CpuNode, Island, Reason
 
 RunShapes = Mapping[str, tuple[int, ...]]

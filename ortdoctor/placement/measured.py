@@ -3,16 +3,16 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
+from ortdoctor.model.graph import Graph
 from ortdoctor.placement.crossings import crossings
 from ortdoctor.placement.islands import described_copies, islands
 from ortdoctor.placement.outcomes import Predictor
 from ortdoctor.placement.partition import Partition, TypedGraph
 from ortdoctor.placement.reasons import SHAPE_ARITHMETIC, explained
-from ortdoctor.placement.tables import GPU_PROVIDERS, PLAIN_KERNEL, Table, table_for
-from ortdoctor.schema.graph import Graph
+from ortdoctor.placement.tables import PLAIN_KERNEL, TYPICAL_PROVIDER, Table, table_for
+from ortdoctor.providers.registry import PREDICTED_PROVIDERS, provider_label
+from ortdoctor.releases import NEWEST_KNOWN, release_text
 from ortdoctor.schema.placement import Copy, CpuNode, Placement
-from ortdoctor.schema.providers import provider_label
-from ortdoctor.schema.releases import NEWEST_KNOWN, release_text
 
 
 def measured_placement(
@@ -31,14 +31,15 @@ def measured_placement(
     `graph` is best Evidence.optimized. Sizes, cures and other releases carry over from `predicted`.
     """
     version = ort_version or release_text(NEWEST_KNOWN)
-    table = table_for(provider, version) if provider in GPU_PROVIDERS else None
+    table = table_for(provider, version) if provider in PREDICTED_PROVIDERS else None
     typed = TypedGraph(graph) if graph else None
     nodes = _matched(cpu_nodes, typed, table, predicted)
     placement = Placement(ort_version or "", "measured", True, memcpy_count, nodes, node_count)
     placement.copies = list(copies)
     if typed:
         placement.node_count = len(typed.signatures)
-        derived = _derived_copies(typed, nodes, table or table_for("cuda", version), predicted)
+        kernels = table or table_for(TYPICAL_PROVIDER, version)
+        derived = _derived_copies(typed, nodes, kernels, predicted)
         if len(derived) == memcpy_count:
             placement.copies = derived
         placement.islands = islands(typed, nodes, derived if memcpy_count else [])
@@ -88,7 +89,7 @@ def _unexplained(name: str, op_type: str, table: Table | None) -> CpuNode:
 def _derived_copies(
     typed: TypedGraph, nodes: list[CpuNode], table: Table, predicted: Placement | None
 ) -> list[Copy]:
-    """Every provider reads much the same inputs on the host, so CUDA's table serves for others."""
+    """Every provider reads much the same inputs on the host, so one table serves for all."""
     names = {node.name for node in nodes}
     on_gpu = {
         node: table.kernel(signature) or PLAIN_KERNEL

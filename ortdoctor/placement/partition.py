@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ortdoctor.placement.refusals import refusal
-from ortdoctor.placement.shape_arithmetic import SHAPE_READERS, is_small, shape_nodes
+from ortdoctor.model.graph import Graph, Node
+from ortdoctor.model.operator_kinds import SHAPE_READERS
+from ortdoctor.placement.shape_arithmetic import is_small, shape_nodes
 from ortdoctor.placement.signatures import signatures_of
 from ortdoctor.placement.tables import Kernel, Signature
-from ortdoctor.schema.graph import Graph, Node
+from ortdoctor.providers.provider import Provider
+from ortdoctor.providers.registry import get_provider
 
 Kernels = dict[Signature, Kernel | None]
 
@@ -36,7 +38,8 @@ class TypedGraph:
 
     def refusals(self, provider: str) -> dict[Node, str]:
         if provider not in self._refusals:
-            found = {node: why for node in self.signatures if (why := refusal(provider, node))}
+            judge = get_provider(provider)
+            found = {node: why for node in self.signatures if (why := _refusal(judge, node))}
             self._refusals[provider] = found
         return self._refusals[provider]
 
@@ -95,3 +98,10 @@ def _host_ready(
 
 def at_positions(names: tuple[str, ...], positions: tuple[int, ...]) -> list[str]:
     return [names[at] for at in positions if at < len(names) and names[at]]
+
+
+def _refusal(provider: Provider, node: Node) -> str | None:
+    try:
+        return next(provider.refusals(node), None)
+    except (TypeError, AttributeError):  # An attribute of the wrong type: ORT will not load it.
+        return None

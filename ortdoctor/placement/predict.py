@@ -1,25 +1,29 @@
-"""A placement without cures or costs, for comparing one model with another."""
+"""A placement without cures or costs, and whether it is exact.
+
+It is exact only when the graph and the table come from the release under review.
+"""
 
 from collections.abc import Sequence
 
 from ortdoctor.model.convert import to_graph
 from ortdoctor.model.shapes import with_shapes
-from ortdoctor.placement.exactness import reported_version, why_approximate
-from ortdoctor.placement.graphs import OptimizedModel
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.client import Worker
+from ortdoctor.placement.optimized import OptimizedModel
 from ortdoctor.placement.outcomes import Outcome, Predictor
 from ortdoctor.placement.reasons import explained
 from ortdoctor.placement.restore import Original
-from ortdoctor.placement.tables import GPU_PROVIDERS, Table, table_for
-from ortdoctor.runtime.client import Worker
-from ortdoctor.runtime.session import InMemory
+from ortdoctor.placement.tables import Table, table_for
+from ortdoctor.providers.registry import PREDICTED_PROVIDERS, get_provider, provider_label
+from ortdoctor.releases import release_of, release_text
 from ortdoctor.schema.placement import Placement
 
 
 def predict(
-    worker: Worker, source: InMemory, providers: Sequence[str], ort_version: str
+    worker: Worker, source: Skeleton, providers: Sequence[str], ort_version: str
 ) -> dict[str, Placement]:
-    """For those among GPU_PROVIDERS. Raises WorkerError if the CPU cannot load the model."""
-    tables = [table_for(p, ort_version) for p in providers if p in GPU_PROVIDERS]
+    """For those among PREDICTED_PROVIDERS. Raises WorkerError if the CPU cannot load the model."""
+    tables = [table_for(p, ort_version) for p in providers if p in PREDICTED_PROVIDERS]
     if not tables:
         return {}
     optimized = OptimizedModel(worker, source, Original(to_graph(with_shapes(source.proto))))
@@ -41,3 +45,42 @@ def as_placement(outcome: Outcome, table: Table, ort_version: str, note: str) ->
         node_count=len(outcome.partition.typed.signatures),
         note=note,
     )
+
+
+def reported_version(table: Table, ort_version: str) -> str:
+    return table.version if _past_last_release(table) else ort_version
+
+
+def why_approximate(table: Table, ort_version: str, graph_version: str) -> str:
+    """Empty when it is exact."""
+    if table.release == table.reviewed == release_of(graph_version):
+        return ""
+    label, flag = provider_label(table.provider), f"`--ort {release_text(table.release)}`"
+    if _past_last_release(table):
+        return (
+            f"The newest ORT with {label} is {table.version}, and this graph was optimized by "
+            f"{graph_version}. {flag} makes it exact."
+        )
+    if table.release == table.reviewed:
+        return f"This graph was optimized by ORT {graph_version}. {flag} makes it exact."
+    return (
+        f"There is no {label} table for ORT {ort_version}, so this uses that of {table.version}. "
+        f"{flag} is exact for that release."
+    )
+
+
+def why_unoptimized(table: Table, *, loads: bool) -> str:
+    start = "This is predicted from the file's own graph, without ORT's optimizations, because"
+    if not loads:
+        return f"{start} the CPU provider cannot load the model."
+    if table.reviewed < table.release:
+        return (
+            f"{start} ORT {release_text(table.reviewed)} is too old to run here. It uses the "
+            f"kernels of {table.version}, within the older release's opsets."
+        )
+    return f"{start} no runtime optimized it. `--ort {release_text(table.release)}` makes it exact."
+
+
+def _past_last_release(table: Table) -> bool:
+    last = get_provider(table.provider).last_release
+    return last is not None and table.reviewed > last

@@ -1,18 +1,19 @@
-"""Why each CPU node is there."""
+"""Why each CPU node is there, and which nodes even the CPU has no kernel for."""
 
 from functools import cache
 
-from ortdoctor.placement.partition import Partition
+from ortdoctor.model.graph import Node
+from ortdoctor.placement.partition import Partition, TypedGraph
 from ortdoctor.placement.restore import WIDENED
-from ortdoctor.placement.tables import Constraint, Signature, Table
+from ortdoctor.placement.tables import Constraint, Signature, Table, is_function
 from ortdoctor.placement.widening import added_casts
-from ortdoctor.schema.graph import Node
+from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.placement import CpuNode, Reason
-from ortdoctor.schema.providers import provider_label
-from ortdoctor.schema.words import listed, quoted
+from ortdoctor.words import listed, quoted
 
 SHAPE_ARITHMETIC = "It computes sizes, which ORT keeps on the CPU on purpose."
 _FROM_INPUT = "It reads only a model input and sizes, so ORT takes it for shape arithmetic."
+_OPTIMIZED_AWAY = ("Identity", "Dropout")
 
 
 def explained(partition: Partition, table: Table) -> list[CpuNode]:
@@ -85,3 +86,12 @@ def _substitutes(refused: list[Constraint], signature: Signature) -> set[str]:
     if len({constraint.bound_type(signature) for constraint in refused}) > 1:
         return set()
     return set.intersection(*(set(constraint.dtypes.split()) for constraint in refused))
+
+
+def missing_kernels(typed: TypedGraph, cpu: Table) -> list[CpuNode]:
+    lacking = {s for s in typed.distinct if not (cpu.cpu_runs(s) or is_function(s))}
+    return [
+        CpuNode(node.name, node.op_type, *why_no_kernel(cpu, signature))
+        for node, signature in typed.signatures.items()
+        if signature in lacking and node.op_type not in _OPTIMIZED_AWAY
+    ]

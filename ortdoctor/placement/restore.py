@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from ortdoctor.schema.graph import Graph, Node, Value
+from ortdoctor.model.graph import Graph, Node, Value
 
 WIDENED = "InsertedPrecisionFreeCast_"
 _FUNCTION_PART = "_inlfunc_"

@@ -1,11 +1,11 @@
 """Tells the nodes that only compute sizes from those that do the model's work."""
 
-from ortdoctor.schema.graph import Graph, Node, Value
+from ortdoctor.model.graph import Graph, Node, Value
+from ortdoctor.model.operator_kinds import SHAPE_READERS
 
 SMALL_ELEMENTS = 100
 """ORT's own bound on a constant that shape arithmetic may use."""
 
-SHAPE_READERS = ("Shape", "Size", "SequenceLength")
 
 # These turn sizes into a tensor of that size.
 _INFLATING = {

@@ -5,8 +5,8 @@ from functools import cache
 from onnx import TensorProto, helper
 
 from ortdoctor.model.convert import typed_value
-from ortdoctor.placement.tables import Signature, all_rows, operator_key
-from ortdoctor.schema.graph import Graph, Node, Value
+from ortdoctor.model.graph import Graph, Node, Value
+from ortdoctor.placement.tables import TYPICAL_PROVIDER, Signature, all_rows, operator_key
 
 
 def signatures_of(graph: Graph) -> dict[Node, Signature]:
@@ -60,7 +60,7 @@ def _output_type(node: Node, signature: Signature, position: int) -> str | None:
 def _type_by_kernels(signature: Signature, position: int) -> str | None:
     """The type that the output shares with an input, or the only one that any kernel gives it."""
     key, allowed = operator_key(signature.domain, signature.op_type), set()
-    for row in (*all_rows("cpu", key), *all_rows("cuda", key)):
+    for row in (*all_rows("cpu", key), *all_rows(TYPICAL_PROVIDER, key)):
         for constraint in row.kernel.constraints:
             if position in constraint.outputs and row.serves_opset(signature.opset):
                 if shared := constraint.bound_type(signature):

@@ -8,13 +8,10 @@ import msgspec
 from onnx import defs
 
 from ortdoctor.bundled import PROVIDER_TABLES
-from ortdoctor.schema.releases import Release, release_of
+from ortdoctor.providers.registry import PROVIDERS, get_provider
+from ortdoctor.releases import Release, release_of
 
-GPU_PROVIDERS = ("cuda", "directml")
-OPEN_ENDED = 999
-
-# The highest opset that DirectML ran, from the first release known to run it, before the tables.
-_OLD_DIRECTML_OPSETS = {(0, 0): 12, (1, 12): 15, (1, 16): 17}
+TYPICAL_PROVIDER = next(one.id for one in PROVIDERS.values() if one.table_is_typical)
 
 
 class Signature(NamedTuple):
@@ -105,7 +102,8 @@ def is_function(signature: Signature) -> bool:
 
 @cache
 def table_file(provider: str) -> TableFile:
-    return msgspec.json.decode((PROVIDER_TABLES / f"{provider}.json").read_bytes(), type=TableFile)
+    path = PROVIDER_TABLES / f"{get_provider(provider).kernel_table}.json"
+    return msgspec.json.decode(path.read_bytes(), type=TableFile)
 
 
 @cache
@@ -144,7 +142,7 @@ class Table:
         return table_for("cpu", self.version)
 
     def kernel(self, signature: Signature) -> Kernel | None:
-        if self._too_new_for_old_directml(signature):
+        if self._too_new_for_reviewed_release(signature):
             return None
         for row in _rows_admitting(self.provider, signature):
             if row.serves_release(self.release):
@@ -165,12 +163,13 @@ class Table:
         """As it is, or with casts around a float16 node."""
         return bool(self.cpu.kernel(signature) or self.cpu.kernel(signature.in_float32("float16")))
 
-    def _too_new_for_old_directml(self, signature: Signature) -> bool:
-        if self.provider != "directml" or self.reviewed >= self.release or signature.domain:
+    def _too_new_for_reviewed_release(self, signature: Signature) -> bool:
+        if self.reviewed >= self.release or signature.domain:
             return False
-        first = max(release for release in _OLD_DIRECTML_OPSETS if release <= self.reviewed)
+        steps = get_provider(self.provider).old_opsets
+        highest = max((opset for first, opset in steps if first <= self.reviewed), default=None)
         schema = _onnx_schema(signature)
-        return schema is not None and schema.since_version > _OLD_DIRECTML_OPSETS[first]
+        return highest is not None and schema is not None and schema.since_version > highest
 
 
 def all_tables(provider: str) -> list[Table]:
@@ -188,6 +187,6 @@ def table_for(provider: str, ort_version: str) -> Table:
 
 def has_kernel(provider: str, ort_version: str, domain: str, op_type: str) -> bool | None:
     """Whether any opset and type of the operator has one; None for a provider without a table."""
-    if provider != "cpu" and provider not in GPU_PROVIDERS:
+    if not get_provider(provider).kernel_table:
         return None
     return bool(table_for(provider, ort_version).rows(domain, op_type))

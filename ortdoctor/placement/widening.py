@@ -1,8 +1,8 @@
 """The Cast nodes that ORT adds so that the CPU can run a float16 node in float32."""
 
+from ortdoctor.model.graph import Graph, Node
 from ortdoctor.placement.partition import Partition
 from ortdoctor.placement.tables import Table
-from ortdoctor.schema.graph import Graph, Node
 
 
 def added_casts(partition: Partition, table: Table) -> list[tuple[str, Node]]:

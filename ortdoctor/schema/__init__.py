@@ -1,1 +1,1 @@
-"""The typed data that flows between the other packages. Imports neither onnx nor numpy."""
+"""The records that a report stores. Imports neither onnx nor numpy."""

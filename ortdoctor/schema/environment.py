@@ -4,9 +4,6 @@ from typing import Literal
 
 from ortdoctor.schema.base import Foreign, Record
 
-CUDA, CUBLAS, CUDNN = "CUDA", "cuBLAS", "cuDNN"
-DIRECTML, SYSTEM_DIRECTML = "DirectML.dll", "DirectML.dll in System32"
-
 
 class RuntimeInfo(Record):
     ort_version: str

@@ -1,10 +1,8 @@
 """What can be read from a model file."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
-from ortdoctor.schema.base import Dimension, Name, Operator, Prose, Record
-from ortdoctor.schema.graph import Graph
+from ortdoctor.schema.base import Dimension, Name, Operator, Record
 
 Role = Literal["batch", "channels", "depth", "height", "width", "length", "past", "other"]
 
@@ -53,25 +51,3 @@ class ModelFacts(Record):
     free_dimensions: list[FreeDimension]
     external_files: list[Name] = []
     metadata: dict[Name, Name] = {}
-
-
-class Defect(Record):
-    """Something in the file that stops any runtime from loading it."""
-
-    kind: Literal["graph", "external-data"]
-    message: Prose
-    nodes: list[Name] = []
-
-
-@dataclass
-class Model:
-    """All that the rules may know about a model. Only `facts` is stored in the report."""
-
-    facts: ModelFacts
-    graph: Graph
-    """The file's graph, with local functions inlined and shapes inferred where they can be."""
-    defects: list[Defect] = field(default_factory=list)
-    shape_sources: dict[str, frozenset[str]] = field(default_factory=dict)
-    """For each tensor, the labels of the free dimensions that its shape changes with."""
-    denormal_shares: dict[str, float] = field(default_factory=dict)
-    """For each float32 weight with subnormal values, their share of a sample of it."""

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.schema.options import Options, RuntimeOptions, WorkloadOptions
-from ortdoctor.schema.providers import parse_provider
-from ortdoctor.schema.words import split_names
+from ortdoctor.options import Options, RuntimeOptions, WorkloadOptions
+from ortdoctor.providers.registry import parse_provider
+from ortdoctor.words import split_names
 
 PathLike = str | os.PathLike[str]
 InputShapes = Mapping[str, Sequence[int]]

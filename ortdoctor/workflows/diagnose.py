@@ -1,15 +1,17 @@
 """The steps of `ortdoctor check`, in order."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from ortdoctor.progress import Budget, Progress
-from ortdoctor.schema.finding import NotChecked
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.options import CHECK_BUDGET_S
+from ortdoctor.progress import Progress
 from ortdoctor.schema.measurement import Run
-from ortdoctor.schema.options import CHECK_BUDGET_S
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.arguments import InputShapes, PathLike, make_options, path_of
-from ortdoctor.workflows.gather import Examination, examine
+from ortdoctor.workflows.examine import Examination, examine
 from ortdoctor.workflows.reporting import build_report
+from ortdoctor.workflows.scheduler import Scheduler
 
 
 def diagnose(
@@ -43,42 +45,32 @@ def diagnose(
         budget=budget,
         static=static,
     )
-    progress = _progress or Progress()
-    with examine(path_of(model, "model"), options, progress) as found:
+    scheduler = Scheduler(_progress or Progress())
+    with examine(path_of(model, "model"), options, scheduler) as found:
         if reason := _reason_not_to_run(found):
-            _skip_measuring(found, reason)
+            found.list_unplaced(scheduler)
+            evidence = _unmeasured(found, reason, scheduler)
         else:
-            _measure(found, progress)
+            from ortdoctor.workflows.measuring import measure  # Not for --static, which is quick.
+
+            evidence = measure(found.evidence(), found.start_measuring(scheduler), scheduler)
+            found.list_unplaced(scheduler, evidence.placement)
     command = ["ortdoctor", found.model.facts.name, *options.flags(CHECK_BUDGET_S)]
-    return build_report(found.evidence, "check", command)
+    return build_report(evidence, scheduler, "check", command)
 
 
 def _reason_not_to_run(found: Examination) -> str | None:
-    if found.evidence.options.static:
+    if found.options.static:
         return "`--static` runs no inference."
-    if found.model.defects or found.evidence.load_failure:
+    if found.model.defects or found.assessment.load_failure:
         return "The model does not load."
     return None if found.worker else "There is no runtime that works."
 
 
-def _skip_measuring(found: Examination, reason: str) -> None:
-    evidence = found.evidence
-    failure = evidence.load_failure
-    failed = not evidence.options.static and (failure or found.model.defects)
-    evidence.runs.append(
-        Run("cpu", "failed" if failed else "skipped", failure=failure, note=reason)
-    )
-    evidence.not_checked.append(NotChecked("Speed", reason))
-    if failure and failure.kind != "error":
-        evidence.complete = False
-
-
-def _measure(found: Examination, progress: Progress) -> None:
-    from ortdoctor.measure.bench import Bench
-    from ortdoctor.workflows.experiments import run_experiments
-
-    assert found.worker
-    budget = Budget(found.evidence.options.budget_s)
-    run_experiments(
-        Bench(found.worker, found.file, found.workload, found.evidence, budget, progress)
-    )
+def _unmeasured(found: Examination, reason: str, scheduler: Scheduler) -> Evidence:
+    failure = found.assessment.load_failure
+    failed = not found.options.static and (failure or found.model.defects)
+    scheduler.skip("Speed", reason)
+    scheduler.complete &= failure is None or failure.kind == "error"
+    run = Run("cpu", "failed" if failed else "skipped", failure=failure, note=reason)
+    return replace(found.evidence(), runs=[run])

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.edit.refusal import Refusal
+from ortdoctor.edit.saving import check_output, save_model
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.fixes.fixing import Fixing
-from ortdoctor.fixes.freeze import frozen_shapes
-from ortdoctor.fixes.loading import record_load_times
+from ortdoctor.experiments.profiling import profile_cpu
+from ortdoctor.fixes.known import Known
+from ortdoctor.fixes.outcome import load_timer
+from ortdoctor.fixes.pipeline import Pipeline, job_for
 from ortdoctor.fixes.request import Request
-from ortdoctor.fixes.saving import check_output, save_model
-from ortdoctor.fixes.validation import check_request
-from ortdoctor.measure.bench import Bench
-from ortdoctor.progress import Budget, Progress
-from ortdoctor.schema.finding import Finding
-from ortdoctor.schema.measurement import OptimizationLevel
-from ortdoctor.schema.options import FIX_BUDGET_S, Options, WorkloadOptions
+from ortdoctor.model.file import ModelFile
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.options import FIX_BUDGET_S, Options, WorkloadOptions
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.progress import Progress
+from ortdoctor.schema.measurement import OptimizationLevel, Run
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.arguments import (
     InputShapes,
@@ -24,8 +28,13 @@ from ortdoctor.workflows.arguments import (
     make_options,
     path_of,
 )
-from ortdoctor.workflows.gather import Examination, examine
+from ortdoctor.workflows.examine import Examination, examine
+from ortdoctor.workflows.measuring import Baseline, time_scenarios, with_baseline
 from ortdoctor.workflows.reporting import build_report
+from ortdoctor.workflows.scheduler import Scheduler
+
+_MEASURING_SHARE = 0.15
+_CUT_SHORT = "There was no time to race each rewrite alone. A larger `--budget` may find more."
 
 
 def fix(
@@ -50,6 +59,7 @@ def fix(
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = FIX_BUDGET_S,
     _progress: Progress | None = None,
+    **other_fixes: Any,
 ) -> Report:
     """Write a faster or repaired model. The arguments mean what the flags of the same names do.
 
@@ -66,29 +76,39 @@ def fix(
         inputs=inputs,
         budget=budget,
     )
+    named: dict[str, object] = {
+        "freeze": freeze,
+        "opset": opset,
+        "simplify": simplify,
+        "float32": float32,
+    }
+    named |= {"save_optimized": save_optimized, **other_fixes}
+    asked = {
+        name: value for name, value in named.items() if value is not None and value is not False
+    }
     skipped = frozenset([skip] if isinstance(skip, str) else skip)
-    request = Request(
-        freeze, opset, simplify, save_optimized, float32, allow_unproven, rewrites, skipped, threads
-    )
+    request = Request(asked, allow_unproven, rewrites, skipped, threads)
     source, target = path_of(model, "model"), path_of(output, "output")
-    progress = _progress or Progress()
-    check_request(request)
+    scheduler = Scheduler(_progress or Progress())
     check_output(target, [source, *options.workload.input_files])
     check_spelling(target)
-    with examine(source, options, progress) as found:
-        written = _fix(found, request, target, progress)
+    with examine(source, options, scheduler) as found:
+        _check_fixable(found, target)
+        found.list_unplaced(scheduler)
+        evidence = _fix(found, request, target, scheduler)
+    judged = None
+    if evidence.fix and evidence.fix.status == "written":
+        judged = _static_evidence(target, options, scheduler.progress)
+    elif not found.assessment.load_failure and any(run.failure for run in evidence.runs):
+        scheduler.complete = False
     flags = [*request.flags(), *options.flags(FIX_BUDGET_S)]
     command = ["ortdoctor", "fix", found.model.facts.name, "-o", target.name, *flags]
-    report = build_report(found.evidence, "fix", command)
-    if written:
-        report.findings = _findings_in(target, options, progress)
-    return report
+    return build_report(evidence, scheduler, "fix", command, judged=judged)
 
 
-def _fix(found: Examination, request: Request, output: Path, progress: Progress) -> bool:
-    file, evidence = found.file, found.evidence
-    check_output(output, file.data_files)
-    for defect in file.defects:
+def _check_fixable(found: Examination, output: Path) -> None:
+    check_output(output, found.file.data_files)
+    for defect in found.file.defects:
         if defect.kind == "external-data":
             raise OrtDoctorError(f"{defect.message} A fix needs all of the weights.")
     if found.worker is None:
@@ -96,24 +116,49 @@ def _fix(found: Examination, request: Request, output: Path, progress: Progress)
             "A fix is proven by running it, and no runtime works. See `ortdoctor env`, or give "
             "--ort 1.17 or later. For an older release, add the --opset that it loads."
         )
-    frozen = frozen_shapes(file.proto, evidence.options.workload) if request.freeze else {}
-    budget = Budget(evidence.options.budget_s)
-    fixing = Fixing(
-        Bench(found.worker, file, found.workload, evidence, budget, progress), request, frozen
-    )
-    result, evidence.fix = fixing.run(), fixing.outcome
-    if result is None:
-        return False
-    progress.step(f"Writing {output.name}")
+
+
+def _fix(found: Examination, request: Request, output: Path, scheduler: Scheduler) -> Evidence:
+    bench, static = found.start_measuring(scheduler), found.evidence()
+    for named in request.named_fixes:
+        named.check_request(job_for(bench, request))
+    loads = not (static.load_failure or found.file.defects)
+    baseline = Baseline(bench, [Run("cpu", "failed", failure=static.load_failure)])
+    profiled = None
+    if loads:
+        baseline = time_scenarios(bench, scheduler, _MEASURING_SHARE)
+    if baseline.runs[0].status == "ok" and request.rewrites:
+        profiled = scheduler.run(profile_cpu(baseline.bench, baseline.runs[0]), _MEASURING_SHARE)
+    all_ran = all(run.status == "ok" for run in baseline.runs)
+    known = Known(static.placement, [profiled.profile] if profiled else [], loads, all_ran)
+    pipeline = Pipeline(baseline.bench, request, known, scheduler.budget)
+    try:
+        if result := pipeline.run():
+            scheduler.progress.step(f"Writing {output.name}")
+            _write(pipeline, result, found.file, output)
+    except WorkerError as error:
+        pipeline.refuse(Refusal.from_failure(error.failure))
+    except Refusal as refusal:
+        pipeline.refuse(refusal)
+    if pipeline.cut_short and pipeline.outcome.status != "refused":
+        pipeline.outcome.warnings.append(_CUT_SHORT)
+    settled = baseline._replace(bench=replace(bench, workload=pipeline.workload))
+    return replace(with_baseline(static, settled, profiled, scheduler), fix=pipeline.outcome)
+
+
+def _write(pipeline: Pipeline, result: Skeleton, file: ModelFile, output: Path) -> None:
     save_model(result, output, external=bool(file.data_files))
-    evidence.fix.status, evidence.fix.output = "written", output.name
-    evidence.complete = True  # Inputs that only the original refused have left a warning.
-    record_load_times(evidence.fix, found.worker, file.path, output, request)
-    return True
+    outcome = pipeline.outcome
+    assert outcome.after
+    outcome.status, outcome.output = "written", output.name
+    before, after = (load_timer(pipeline.original, path) for path in (file.path, output))
+    outcome.before.load_ms, outcome.after.load_ms = before("all"), after("all")
+    for applied, step in pipeline.applied.items():
+        step.reason = applied.note_on_loading(pipeline.job, before, after) or step.reason
 
 
-def _findings_in(output: Path, options: Options, progress: Progress) -> list[Finding]:
+def _static_evidence(path: Path, options: Options, progress: Progress) -> Evidence:
     """What the written model still shows without being run."""
     static = replace(options, static=True, workload=WorkloadOptions())
-    with examine(output, static, progress) as found:
-        return build_report(found.evidence, "check", []).findings
+    with examine(path, static, Scheduler(progress)) as found:
+        return found.evidence()

@@ -2,32 +2,36 @@
 
 from msgspec.structs import replace
 
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.model.graph import Graph
+from ortdoctor.ort.logs.record import SessionRecord
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.placement.reasons import SHAPE_ARITHMETIC
-from ortdoctor.runtime.logs.record import SessionRecord
-from ortdoctor.schema.evidence import Evidence
-from ortdoctor.schema.finding import NotChecked
-from ortdoctor.schema.graph import Graph
+from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.placement import CpuNode, Placement
-from ortdoctor.schema.providers import provider_label
-from ortdoctor.schema.words import counted
+from ortdoctor.words import counted
+from ortdoctor.workflows.scheduler import Scheduler
 
 _HOW_TO_RECORD = "Record a log at severity 0, or a profile."
 _CUT_OFF = "The file is cut off, or lines are missing from it, so there may be more."
 
 
-def add_placements(evidence: Evidence, records: list[SessionRecord], version: str | None) -> None:
+def logged_placements(
+    evidence: Evidence, records: list[SessionRecord], version: str | None, scheduler: Scheduler
+) -> dict[str, Placement]:
     """Each provider gets its worst session, among the model's own if there is a model."""
     if not any(record.node_counts or record.device for record in records):
-        evidence.not_checked.append(NotChecked("Where the nodes ran", _HOW_TO_RECORD))
+        scheduler.skip("Where the nodes ran", _HOW_TO_RECORD)
+    placements = {}
     for provider in dict.fromkeys(record.device for record in records if record.device):
         sessions = [record for record in records if record.device == provider]
         own = [record for record in sessions if _is_of_model(record, evidence)]
         worst = max(own or sessions, key=_badness)
-        evidence.placement[provider] = _placement(provider, worst, version, evidence, bool(own))
+        placements[provider] = _placement(provider, worst, version, evidence, bool(own))
         for reason in _gaps(worst, sessions, evidence, bool(own)):
             subject = f"Placement on {provider_label(provider)}"
-            evidence.not_checked.append(NotChecked(subject, reason, provider))
+            scheduler.skip(subject, reason, provider)
+    return placements
 
 
 def _badness(record: SessionRecord) -> tuple[int, int, bool]:

@@ -4,16 +4,23 @@ import time
 from typing import Literal
 
 from ortdoctor import __version__
+from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
 from ortdoctor.checks.verdict import verdict
-from ortdoctor.review.privacy import scrub
-from ortdoctor.schema.evidence import Evidence
+from ortdoctor.report.privacy import scrub
 from ortdoctor.schema.report import Report
+from ortdoctor.workflows.scheduler import Scheduler
 
 
 def build_report(
-    evidence: Evidence, kind: Literal["check", "fix", "triage", "env"], command: list[str]
+    evidence: Evidence,
+    scheduler: Scheduler,
+    kind: Literal["check", "fix", "triage", "env"],
+    command: list[str],
+    *,
+    judged: Evidence | None = None,
 ) -> Report:
+    """The findings are those of `judged` if it is given, as it is for a model that was fixed."""
     seen = [run.provider for run in evidence.runs] + list(evidence.placement)
     asked = evidence.providers if kind in ("check", "fix") else evidence.options.providers
     report = Report(
@@ -22,12 +29,12 @@ def build_report(
         created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         command=command,
         verdict="",
-        complete=evidence.complete,
+        complete=scheduler.complete,
         ort_version=evidence.limits.ort_version if evidence.limits else None,
         providers=list(dict.fromkeys([*asked, *seen])),
         model=evidence.model.facts if evidence.model else None,
-        findings=judge(evidence),
-        not_checked=evidence.not_checked,
+        findings=judge(judged or evidence),
+        not_checked=scheduler.not_checked,
         placement=evidence.placement,
         runs=evidence.runs,
         measurements=evidence.measurements,

@@ -4,22 +4,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ortdoctor.measure.hotspots import summarize
-from ortdoctor.measure.shape_changes import shape_change_cost
+import msgspec
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.experiments.profiles.hotspots import summarize
+from ortdoctor.experiments.profiles.shape_changes import shape_change_cost
+from ortdoctor.model.graph import Graph
+from ortdoctor.options import Options
+from ortdoctor.ort.locate import check_release
+from ortdoctor.ort.logs.reading import read_sessions
+from ortdoctor.ort.logs.record import SessionRecord
+from ortdoctor.ort.profile_events import Trace
 from ortdoctor.progress import Progress
-from ortdoctor.runtime.locate import check_release
-from ortdoctor.runtime.logs.reading import read_sessions
-from ortdoctor.runtime.logs.record import SessionRecord
-from ortdoctor.schema.evidence import Evidence
-from ortdoctor.schema.finding import NotChecked
+from ortdoctor.releases import known_limits
 from ortdoctor.schema.log import LoggedSession
-from ortdoctor.schema.options import Options
-from ortdoctor.schema.releases import known_limits
+from ortdoctor.schema.measurement import Profile
 from ortdoctor.schema.report import Report
-from ortdoctor.schema.words import quoted
-from ortdoctor.workflows.gather import examine
-from ortdoctor.workflows.logged_placement import add_placements
+from ortdoctor.words import quoted
+from ortdoctor.workflows.examine import examine
+from ortdoctor.workflows.logged_placement import logged_placements
 from ortdoctor.workflows.reporting import build_report
+from ortdoctor.workflows.scheduler import Scheduler
 
 
 def triage(
@@ -34,17 +39,23 @@ def triage(
     records = [record for _, record in sessions]
     version = options.runtime.ort or next((r.ort_version for r in records if r.ort_version), None)
 
+    scheduler = Scheduler(progress)
     if model:
-        evidence = _evidence_of_model(model, records, version, options, progress)
+        evidence = _evidence_of_model(model, records, version, options, scheduler)
     else:
         evidence = Evidence(options, known_limits(version) if version else None)
-    for name, record in sessions:
-        _add_session(evidence, name, record)
-    add_placements(evidence, records, version)
-    _add_gaps(evidence, records)
-
+    graph = evidence.model.graph if evidence.model else None
+    profiles = [_profile(name, r.trace, graph, scheduler) for name, r in sessions if r.trace]
+    evidence = replace(
+        evidence,
+        logs=[_logged_session(name, record) for name, record in sessions],
+        placement=evidence.placement | logged_placements(evidence, records, version, scheduler),
+        measurements=msgspec.structs.replace(evidence.measurements, profiles=profiles),
+    )
+    _list_gaps(records, scheduler)
     names = [file.name for file in files] + (["--model", model.name] if model else [])
-    return build_report(evidence, "triage", ["ortdoctor", "triage", *names, *options.flags()])
+    command = ["ortdoctor", "triage", *names, *options.flags()]
+    return build_report(evidence, scheduler, "triage", command)
 
 
 def _evidence_of_model(
@@ -52,23 +63,24 @@ def _evidence_of_model(
     records: list[SessionRecord],
     version: str | None,
     options: Options,
-    progress: Progress,
+    scheduler: Scheduler,
 ) -> Evidence:
     """As for `--static`, with the release and the providers that the files name."""
     named = [record.device for record in records]
     named += [message.values.get("provider") for record in records for message in record.messages]
     providers = options.providers or tuple(dict.fromkeys(filter(None, named))) or ("cpu",)
     runtime = options.runtime if options.runtime.python else replace(options.runtime, ort=version)
-    with examine(model, Options(runtime, providers=providers, static=True), progress) as found:
-        found.evidence.environment = None  # This machine is not the one that wrote the files.
-        if version is None and runtime.python is None:
-            reason = "The files do not name theirs. Give it with `--ort` to judge the model for it."
-            found.evidence.not_checked.append(NotChecked("The ORT release", reason))
-        return found.evidence
+    with examine(model, Options(runtime, providers=providers, static=True), scheduler) as found:
+        found.list_unplaced(scheduler, [record.device for record in records if record.device])
+    if version is None and runtime.python is None:
+        reason = "The files do not name theirs. Give it with `--ort` to judge the model for it."
+        scheduler.skip("The ORT release", reason)
+    return found.evidence(of_this_machine=False)
 
 
-def _add_session(evidence: Evidence, file: str, record: SessionRecord) -> None:
-    session = LoggedSession(
+def _logged_session(file: str, record: SessionRecord) -> LoggedSession:
+    new_shape_ms, same_shape_ms = (record.trace and shape_change_cost(record.trace)) or (None, None)
+    return LoggedSession(
         file,
         record.source,
         record.ort_version,
@@ -76,25 +88,22 @@ def _add_session(evidence: Evidence, file: str, record: SessionRecord) -> None:
         cpu_node_count=record.node_counts.get("cpu", 0) if record.node_counts else None,
         memcpy_count=record.memcpy_count,
         messages=record.messages,
+        new_shape_ms=new_shape_ms,
+        same_shape_ms=same_shape_ms,
     )
-    evidence.logs.append(session)
-    if record.trace is None:
-        return
-    session.new_shape_ms, session.same_shape_ms = shape_change_cost(record.trace) or (None, None)
-    graph = evidence.model.graph if evidence.model else None
-    profile = summarize(record.trace, graph)
-    profile.file = file
-    evidence.measurements.profiles.append(profile)
-    if record.trace.truncated:
+
+
+def _profile(file: str, trace: Trace, graph: Graph | None, scheduler: Scheduler) -> Profile:
+    if trace.truncated:
         reason = "The profile was cut off, by a crash or by ORT's limit of a million events."
-        evidence.not_checked.append(NotChecked(f"The rest of {quoted(file)}", reason))
+        scheduler.skip(f"The rest of {quoted(file)}", reason)
+    return msgspec.structs.replace(summarize(trace, graph), file=file)
 
 
-def _add_gaps(evidence: Evidence, records: list[SessionRecord]) -> None:
+def _list_gaps(records: list[SessionRecord], scheduler: Scheduler) -> None:
     run_counts = [len(record.trace.runs) for record in records if record.trace]
     if not run_counts:
-        gap = NotChecked("Where the time goes", "That needs a profile, and a log holds no times.")
-        evidence.not_checked.append(gap)
+        scheduler.skip("Where the time goes", "That needs a profile, and a log holds no times.")
     elif max(run_counts) < 2:
         reason = "No profile holds a second run, so every time here includes start-up costs."
-        evidence.not_checked.append(NotChecked("First-run cost and steady speed", reason))
+        scheduler.skip("First-run cost and steady speed", reason)

@@ -32,11 +32,10 @@ def test_the_case_gets_its_finding_and_its_twin_does_not(tmp_path, case):
         assert not found(rule, case(fixed=True), tmp_path, **arguments)
 
 
-def test_signed_weights_are_remarked_on_after_a_profile(tmp_path):
+def test_signed_weights_are_remarked_on_and_their_twins_are_not(tmp_path):
     case = field.conv_integer_signed_weights
-    [signed] = found(field.EXPECTED_RULE[case], case(), tmp_path, budget=2)
-    [unsigned] = found(field.EXPECTED_RULE[case], case(fixed=True), tmp_path, budget=2)
-    assert (signed.severity, signed.basis) == ("warning", "measured")
+    [signed] = found(field.EXPECTED_RULE[case], case(), tmp_path, static=True)
+    [unsigned] = found(field.EXPECTED_RULE[case], case(fixed=True), tmp_path, static=True)
     assert signed.details
     assert not unsigned.details
 

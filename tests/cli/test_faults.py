@@ -9,9 +9,9 @@ import numpy as np
 import psutil
 import pytest
 
-from ortdoctor.runtime import process
-from ortdoctor.runtime.client import Worker, WorkerError
-from ortdoctor.runtime.session import Session
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.session import Session
 from tests.support.commands import findings, finish, json_report, ortdoctor, start
 from tests.support.models import noise, parse, save
 
@@ -103,12 +103,15 @@ def test_a_100_gb_constant_fails_cleanly(tmp_path, scratch):
     report = json.loads(done.stdout)
     assert done.returncode == 3
     assert "memory" in findings(report, "run-failed")[0]["message"]
+    assert "smaller batch" in findings(report, "out-of-memory")[0]["remedy"]["advice"]
 
 
-def test_a_worker_is_stopped_before_memory_runs_out(tmp_path, shared_worker, monkeypatch):
-    monkeypatch.setattr(process, "_memory_limit", lambda: 200_000_000)
+def test_a_worker_is_stopped_before_memory_runs_out(tmp_path, shared_worker):
     graph = "g (float[1] x, int64[1] n) => (float[?] y) {a = Expand(x, n) b = Sin(a) y = Tan(b)}"
-    with Worker(shared_worker.runtime) as worker, pytest.raises(WorkerError) as raised:
+    with (
+        Worker(shared_worker.runtime, memory_limit=200_000_000) as worker,
+        pytest.raises(WorkerError) as raised,
+    ):
         session = Session(worker, save(parse(graph), tmp_path))
         session.time({"x": noise(1), "n": np.array([10**8])}, at_least=5)
     assert raised.value.failure.kind == "memory"

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ortdoctor import OrtDoctorError
+from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
 from ortdoctor.checks.pages import page, rule_ids
 from ortdoctor.checks.registry import CHECKS
 from ortdoctor.cli.options import parse_dims, parse_shapes
 from ortdoctor.model.demo import demo_model
-from ortdoctor.schema.evidence import Evidence
 from tests.support.commands import json_report, ortdoctor
 from tests.support.models import save
 
@@ -75,7 +75,7 @@ def imported_by(arguments, cwd):
 
 
 @pytest.mark.parametrize(
-    "words", ["--help", "--version", "explain dynamic-axes", "fix --help", "help fix"]
+    "words", ["--help", "--version", "explain dynamic-axes", "triage --help", "help env"]
 )
 def test_the_light_commands_import_nothing_heavy(tmp_path, words):
     imported = imported_by(words.split(), tmp_path)

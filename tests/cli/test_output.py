@@ -10,11 +10,11 @@ import onnx
 import pytest
 
 from ortdoctor import load_report
-from ortdoctor.cli import check
 from ortdoctor.cli.destination import stems_of
 from ortdoctor.cli.main import main
-from ortdoctor.render.as_json import render_json
+from ortdoctor.report.render.as_json import render_json
 from ortdoctor.schema.fix import FixOutcome, ModelSummary
+from ortdoctor.workflows.diagnose import diagnose
 from tests.support.models import noise, parse, save
 from tests.support.reports import facts, finding, report
 
@@ -226,8 +226,10 @@ def test_redacted_baselines_of_several_models_are_refused(run, baseline):
 
 
 def test_a_bug_on_one_model_does_not_lose_the_others(run, monkeypatch):
-    real = check._check
-    monkeypatch.setattr(check, "_check", lambda a, m: 1 / 0 if m.stem == "a" else real(a, m))
+    def faulty(path, **keywords):
+        return 1 / 0 if path.stem == "a" else diagnose(path, **keywords)
+
+    monkeypatch.setattr("ortdoctor.workflows.diagnose.diagnose", faulty)
     status, out, err = run(model("a.onnx"), model("b.onnx"), "--static", "--json")
     assert (status, len(json.loads(out))) == (4, 1)
     assert "a.onnx could not be examined" in err

@@ -13,11 +13,11 @@ from tests.support.rewriting import integers, noise_for, operators, run
 
 
 @pytest.fixture
-def fix(tmp_path):
+def fix(tmp_path, even_races):
     def fix(model, **keywords):
         """The outcome, and the model that was written, if any."""
         path, output = save(model, tmp_path), tmp_path / "fixed.onnx"
-        report = ortdoctor.fix(path, output, **{"budget": 1, "threads": 1, **keywords})
+        report = ortdoctor.fix(path, output, **{"budget": 600, "threads": 1, **keywords})
         assert path.read_bytes() == model.SerializeToString()
         assert output.exists() == (report.fix.status == "written")
         return report.fix, onnx.load(output) if output.exists() else None
@@ -40,8 +40,7 @@ def test_a_stray_subnormal_weight_is_no_finding_to_cure(fix, count, cures):
     weight.flat[:count] = 1e-40
     outcome, _ = fix(parse("g (float[8,100] x) => (float[8,100] y) { y = MatMul(x, w) }", w=weight))
     [step] = outcome.steps
-    faster = step.speedup and step.speedup.verdict == "faster"
-    assert faster or (step.status == "kept") == cures
+    assert (step.status == "kept") == cures
 
 
 def flattening(**versions):
@@ -66,7 +65,7 @@ def test_nothing_is_written_when_nothing_helps(fix):
 
 def test_a_default_fix_cures_a_finding(fix):
     model = field.initializers_as_inputs()
-    outcome, result = fix(model, budget=3)
+    outcome, result = fix(model)
     assert "constant-initializers" in kept(outcome)
     assert [value.name for value in result.graph.input] == ["x"]
     assert_same_outputs(model, result, field.feeds(model), 1e-4)

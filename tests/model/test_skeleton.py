@@ -11,8 +11,8 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.model.describe import describe
 from ortdoctor.model.file import open_model
 from ortdoctor.model.walk import all_tensors
-from ortdoctor.runtime.inputs.workload import Workload
-from ortdoctor.schema.options import WorkloadOptions
+from ortdoctor.options import WorkloadOptions
+from ortdoctor.workload.workload import Workload
 from tests.support.models import noise, parse, save
 
 

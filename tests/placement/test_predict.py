@@ -4,7 +4,6 @@ from ortdoctor.model.convert import to_graph
 from ortdoctor.model.file import open_model
 from ortdoctor.placement.predict import predict
 from ortdoctor.placement.signatures import signatures_of
-from ortdoctor.runtime.session import skeleton_of
 from tests.support.models import noise, parse, save
 from tests.support.placement import CUDA_CASES, DIRECTML_CASES, HALVES, reviewed, tiny
 
@@ -23,7 +22,7 @@ from tests.support.placement import CUDA_CASES, DIRECTML_CASES, HALVES, reviewed
 def test_nodes_land_where_the_real_provider_puts_them(
     provider, version, case, tmp_path, shared_worker
 ):
-    source = skeleton_of(open_model(save(case.model, tmp_path)))
+    source = open_model(save(case.model, tmp_path)).skeleton
     placement = predict(shared_worker, source, [provider], version)[provider]
     assert sorted((node.op_type, node.reason) for node in placement.cpu_nodes) == case.reasons
     assert placement.memcpy_count == case.memcpy_count

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from ortdoctor.schema.releases import known_limits
+from ortdoctor.releases import known_limits
 from tests.support.models import save
 from tests.support.placement import CUDA_CASES
 from tests.support.random_graphs import random_model

@@ -5,7 +5,8 @@ import pytest
 
 from ortdoctor.bundled import PROVIDER_TABLES
 from ortdoctor.placement.tables import Row, TableFile, all_tables, has_kernel, table_for
-from ortdoctor.schema.releases import LAST_DIRECTML, NEWEST_KNOWN, OLDEST_RUNNABLE
+from ortdoctor.providers.registry import get_provider
+from ortdoctor.releases import NEWEST_KNOWN, OLDEST_RUNNABLE
 from tools.add_release import add_to_table, read_wheel
 from tools.oracles.kernel_rows import Listing, Registered, Schema, kernels_by_operator
 
@@ -14,7 +15,7 @@ def test_every_minor_release_has_a_table():
     minors = range(OLDEST_RUNNABLE[1], NEWEST_KNOWN[1] + 1)
     for provider in ("cpu", "cuda"):
         assert [table.release for table in all_tables(provider)] == [(1, n) for n in minors]
-    assert all_tables("directml")[-1].release == LAST_DIRECTML
+    assert all_tables("directml")[-1].release == get_provider("directml").last_release
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,18 @@
 """Applies the rules to a model's file alone, or to evidence that a test has filled in."""
 
+from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
+from ortdoctor.experiments.trials import best_config
 from ortdoctor.model.describe import describe
 from ortdoctor.model.file import open_model
-from ortdoctor.runtime.inputs.state import recurrent_state
-from ortdoctor.runtime.inputs.workload import Workload
-from ortdoctor.schema.evidence import Evidence
-from ortdoctor.schema.options import Options, WorkloadOptions
-from ortdoctor.schema.releases import known_limits
-from tests.support.models import save
+from ortdoctor.options import Options, WorkloadOptions
+from ortdoctor.releases import known_limits
+from ortdoctor.schema.measurement import Run
+from ortdoctor.workload.state import recurrent_state
+from ortdoctor.workload.workload import Workload
+from tests.support.models import noise, parse, save
+
+RELU = "g (float[1,4] x) => (float[1,4] y) {y = Relu(x)}"
 
 
 def described(proto, folder):
@@ -29,3 +33,22 @@ def fired(rule, evidence):
     found = [finding for finding in judge(evidence) if finding.rule == rule]
     assert len(found) <= 1
     return next(iter(found), None)
+
+
+def convs(shape, extra_input="", extra_output=""):
+    body = "a = Conv(x, w) b = Conv<group = 4>(a, d) y = Conv(b, w)"
+    graph = f"g (float[{shape}] x{extra_input}) => (float[?,?,?,?] y{extra_output}) {{{body}}}"
+    return parse(graph, w=noise(4, 4, 1, 1), d=noise(4, 1, 3, 3))
+
+
+def timed_run(provider, **fields):
+    return Run(provider, "ok", **{"load_ms": 50, "first_run_ms": 12, "median_ms": 10} | fields)
+
+
+def severity(rule, evidence):
+    found = fired(rule, evidence)
+    return found and found.severity
+
+
+def best_of(evidence):
+    return best_config(evidence.model.facts, evidence.runs, evidence.measurements)

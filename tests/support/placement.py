@@ -1,11 +1,12 @@
 """Tiny models whose placement the real providers have confirmed, and a way to review any model."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ortdoctor.model.file import open_model
-from ortdoctor.placement.review import basic_graph, review_placement
+from ortdoctor.placement.assessment import assess_placement, basic_graph
 from tests.support.judging import file_evidence
 from tests.support.models import noise, parse
 
@@ -13,8 +14,17 @@ from tests.support.models import noise, parse
 def reviewed(proto, folder, worker, *, ort="1.32.0", providers=()):
     evidence = file_evidence(proto, folder, ort=ort, providers=providers)
     file = open_model(folder / "model.onnx")
-    review_placement(evidence, file, worker, basic_graph(file, worker))
-    return evidence
+    found = assess_placement(
+        file,
+        evidence.model,
+        evidence.options,
+        ort,
+        worker=worker,
+        basic=basic_graph(file, worker),
+        input_shapes=evidence.measurements.scenarios[0].shapes,
+    )
+    fields = ("placement", "optimized", "load_failure", "missing_kernels")
+    return replace(evidence, **{name: getattr(found, name) for name in fields})
 
 
 _CONSTANTS = {

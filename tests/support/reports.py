@@ -4,7 +4,7 @@ from ortdoctor.schema import environment, fix, log, measurement, model, placemen
 from ortdoctor.schema.finding import Finding, NotChecked, Remedy
 from ortdoctor.schema.measurement import Run, SessionConfig, Speedup
 from ortdoctor.schema.report import Report
-from ortdoctor.schema.words import quoted
+from ortdoctor.words import quoted
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 import onnxruntime as ort
 
-from ortdoctor.fixes.rewrites.catalog import REWRITES
-from ortdoctor.fixes.transform import Target
+from ortdoctor.edit.editor import Target
+from ortdoctor.fixes.catalog import REWRITES
+from ortdoctor.fixes.fix import Draft
 from tests.support.models import noise
+from tests.support.runtime import in_memory, job_on
 
 ANY_TARGET = Target(allows_ort_operator=lambda op_type: True)
 FREE_SIZE = 3
@@ -32,11 +33,13 @@ def integers(*values):
 
 def rewrite(rewrite_id, model, target=ANY_TARGET):
     """The rewritten model, and the number of changes. "a+b" applies two, and counts for b."""
-    editable = ir.from_proto(onnx.shape_inference.infer_shapes(model, data_prop=True))
+    source = in_memory(model)
+    draft = Draft(job_on(source, target), source)
+    draft.deepen_shapes(60)
     for one in rewrite_id.split("+"):
-        [transform] = [transform for transform in REWRITES if transform.id == one]
-        count = transform.apply(editable, target)
-    return ir.to_proto(editable), count
+        [fix] = [fix for fix in REWRITES if fix.id == one]
+        applied = fix.apply(draft)
+    return draft.skeleton.proto, applied.count if applied else 0
 
 
 def assert_rewritten(rewrite_id, model, *, feeds=None, tolerance=2e-5, target=ANY_TARGET):

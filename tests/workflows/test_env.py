@@ -9,9 +9,9 @@ import onnxruntime
 import pytest
 
 from ortdoctor.cli.main import main
-from ortdoctor.runtime.client import Worker
-from ortdoctor.runtime.environment.inspection import inspect_environment
-from ortdoctor.runtime.locate import Runtime
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.inspection import inspect_environment
+from ortdoctor.ort.locate import Runtime
 from tools.cache import python_with
 from tools.oracles.cuda import stubbed_cuda
 

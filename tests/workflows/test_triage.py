@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from ortdoctor.cli.main import main
 from ortdoctor.errors import OrtDoctorError
+from ortdoctor.options import Options
 from ortdoctor.progress import Progress
-from ortdoctor.schema.options import Options
 from ortdoctor.workflows.triage import triage
 from tests.support import field
 from tests.support.logs import FOLDER, LOGS, PROFILES

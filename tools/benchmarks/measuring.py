@@ -11,17 +11,18 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from ortdoctor.workflows.measuring import time_scenarios
+from ortdoctor.workflows.scheduler import Scheduler
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime as ort
 
-from ortdoctor.measure.baseline import measure_baseline
-from ortdoctor.measure.bench import Bench
-from ortdoctor.measure.race import race
+from ortdoctor.compare.race import race
+from ortdoctor.options import CHECK_BUDGET_S, Options
+from ortdoctor.ort.session import Feeds, Session
 from ortdoctor.progress import Budget, Progress
-from ortdoctor.runtime.session import Feeds, Session
-from ortdoctor.schema.options import CHECK_BUDGET_S, Options
-from ortdoctor.workflows.gather import examine
+from ortdoctor.workflows.examine import examine
 from tools.benchmarks.processes import ortdoctor_command, print_header, print_row, usage
 from tools.corpus import CORPUS, corpus_model
 
@@ -44,14 +45,13 @@ def against_a_plain_loop() -> None:
     print_header("Model", "Report's median", "Over a plain loop's", "One loop over the one before")
     for name in CORPUS:
         reported, plain = [], []
-        with examine(corpus_model(name), Options(static=True), Progress()) as found:
+        with examine(corpus_model(name), Options(static=True), Scheduler(Progress())) as found:
             assert found.worker
             for _ in range(_TURNS):
-                found.evidence.runs.clear()
-                parts = (found.worker, found.file, found.workload, found.evidence)
-                measure_baseline(Bench(*parts, Budget(CHECK_BUDGET_S), Progress()))
-                reported.append(found.evidence.runs[0].median_ms or 0)
-                plain.append(_plain_loop_ms(found.file.path, found.workload.feeds()))
+                scheduler = Scheduler(Progress())
+                baseline = time_scenarios(found.start_measuring(scheduler), scheduler)
+                reported.append(baseline.runs[0].median_ms or 0)
+                plain.append(_plain_loop_ms(found.file.path, baseline.bench.feeds))
         ratio = median(ours / theirs for ours, theirs in zip(reported, plain, strict=True))
         drift = sorted(later / earlier for earlier, later in pairwise(plain))
         cells = (f"{ratio:.2f}", f"{drift[0]:.2f} to {drift[-1]:.2f}")
@@ -73,11 +73,11 @@ def _plain_loop_ms(model: Path, feeds: Feeds) -> float:
 def races_against_itself() -> None:
     print_header("Model", "Races against itself", "Called different", "Ratios")
     for name in ("silero_vad", "ocr_cls", "minilm", "piper"):
-        with examine(corpus_model(name), Options(static=True), Progress()) as found:
+        with examine(corpus_model(name), Options(static=True), Scheduler(Progress())) as found:
             assert found.worker
             results, source = [], (found.worker, found.file.path)
             for _ in range(_TRIES):
-                with Session(*source, seed=0) as one, Session(*source, seed=0) as other:
+                with Session(*source) as one, Session(*source) as other:
                     results.append(race(one, other, found.workload.feeds(), Budget(_RACE_S)))
         ratios = sorted(result.ratio for result in results)
         wrong = sum(result.verdict != "same" for result in results)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ortdoctor.schema.releases import release_of
+from ortdoctor.releases import release_of
 from tools.cache import python_with
 
 _HANDWRITTEN = Path(__file__).with_name("cuda_stubs.c")

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ortdoctor.placement.tables import OPEN_ENDED, Constraint, Kernel, operator_key
+from ortdoctor.placement.tables import Constraint, Kernel, operator_key
 
 _INT_MAX = 2**31 - 1
 _LAYOUT_DOMAIN = "com.ms.internal.nhwc"  # Used only after placement.
 
 OpsetKernel = tuple[tuple[int, int], Kernel]
 OpsetKernels = set[OpsetKernel]
+_OPEN_ENDED = 999
 
 
 class Registered(msgspec.Struct):
@@ -64,7 +65,7 @@ def _by_opsets(entries: list[Registered], schemas: list[Schema]) -> Iterator[Ops
         for ended in started.keys() - kernels:
             yield (started.pop(ended), schema.since - 1), ended
         started = dict.fromkeys(kernels, schema.since) | started
-    yield from (((first, OPEN_ENDED), kernel) for kernel, first in started.items())
+    yield from (((first, _OPEN_ENDED), kernel) for kernel, first in started.items())
 
 
 def _kernel(entry: Registered, schema: Schema) -> Kernel:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ortdoctor.model.walk import all_graphs
-from ortdoctor.runtime.session import read_saved_graph
-from ortdoctor.schema.providers import ort_name
+from ortdoctor.ort.saved_graphs import read_saved_graph
+from ortdoctor.providers.registry import get_provider
 from tools.oracles.cuda import stubbed_cuda
 from tools.oracles.wine import run_windows_python, windows_path
 
@@ -25,9 +25,13 @@ class Placed(NamedTuple):
 def run_script(provider: str, version: str, script: str, path: Path) -> None:
     """Run one of scripts/ in a Python that holds the provider."""
     if provider == "cuda":
-        stubbed_cuda(version).run(_SCRIPTS / script, ort_name(provider), path)
+        stubbed_cuda(version).run(_SCRIPTS / script, get_provider(provider).ort_name, path)
         return
-    arguments = [windows_path(_SCRIPTS / script), ort_name(provider), windows_path(path)]
+    arguments = [
+        windows_path(_SCRIPTS / script),
+        get_provider(provider).ort_name,
+        windows_path(path),
+    ]
     done = run_windows_python(arguments, ort=version)
     if done.returncode:
         raise RuntimeError(f"{script} failed under Wine:\n{done.stderr}")
@@ -51,9 +55,9 @@ def _read(saved: Path) -> Placed | None:
     if saved.exists():
         graphs = all_graphs(read_saved_graph(saved).graph)
         nodes = [(node.op_type, node.name) for graph in graphs for node in graph.node]
-    elif ort_name("directml") not in listed:
+    elif get_provider("directml").ort_name not in listed:
         return None
-    cpu = ort_name("cpu")
+    cpu = get_provider("cpu").ort_name
     on_cpu = nodes if list(listed) == [cpu] else listed.get(cpu, [])
     return Placed(on_cpu, sum(op_type.startswith("Memcpy") for op_type, _ in nodes))
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from ortdoctor.fixes.proof.gaps import ROUNDING, gaps
-from ortdoctor.fixes.runner import Runner
-from ortdoctor.runtime.inputs.workload import Workload
-from ortdoctor.runtime.session import InMemory
+from ortdoctor.compare.metrics import FLOAT32, largest_difference
+from ortdoctor.compare.variant import Variant
+from ortdoctor.workload.workload import Workload
 
 
-def batches_soundly(runner: Runner, workload: Workload, candidate: InMemory) -> bool:
-    """Whether two batches run as one give what they give apart."""
+def objection_to_batching(result: Variant, workload: Workload) -> str:
+    """Empty if two batches run as one give what they give apart."""
     case = workload.resized(workload.cases[0], {})
     first, second = (workload.feeds(case, seed) for seed in (1, 2))
     batches = (d for d in workload.model.facts.free_dimensions if d.role == "batch")
@@ -19,10 +18,12 @@ def batches_soundly(runner: Runner, workload: Workload, candidate: InMemory) -> 
         name: np.concatenate([array, second[name]], axes[name]) if name in axes else array
         for name, array in first.items()
     }
-    one, two, actual = runner.outputs(candidate, [first, second, both])
+    one, two, actual = result.outputs([first, second, both])
     expected = dict(one)
     for name, array in actual.items():
         sizes = zip(np.shape(array), np.shape(one[name]), strict=False)
         if grown := [axis for axis, (new, old) in enumerate(sizes) if new != old]:
             expected[name] = np.concatenate([one[name], two[name]], grown[0])
-    return max(gaps([expected], [actual]).values()) <= ROUNDING
+    if largest_difference([expected], [actual]) <= FLOAT32.allowed:
+        return ""
+    return "A larger batch does not give what its parts give."

@@ -1,20 +1,24 @@
 """Chooses the inputs of a proof: the user's, then other shapes, seeds and masks."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice, repeat
 
-from ortdoctor.fixes.proof.gaps import Outputs
-from ortdoctor.fixes.proof.seeding import is_random
-from ortdoctor.fixes.refusal import Refusal
-from ortdoctor.fixes.runner import Runner
+import numpy as np
+
+from ortdoctor.compare.reference import Reference
+from ortdoctor.compare.variant import Variant
+from ortdoctor.edit.refusal import Refusal
+from ortdoctor.model.dimensions import fed_inputs
+from ortdoctor.model.randomness import is_random
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.process import OrtError
+from ortdoctor.ort.session import Feeds
 from ortdoctor.progress import Budget
-from ortdoctor.runtime.client import WorkerError
-from ortdoctor.runtime.inputs.modes import other_mode
-from ortdoctor.runtime.inputs.search import make_runnable
-from ortdoctor.runtime.inputs.workload import Case, Workload
-from ortdoctor.runtime.session import Feeds, InMemory
-from ortdoctor.schema.words import listed, quoted, shape_text
+from ortdoctor.words import listed, quoted, shape_text
+from ortdoctor.workload.modes import other_mode
+from ortdoctor.workload.search import nearest_runnable
+from ortdoctor.workload.workload import Case, Workload
 
 _FEWEST_EXTRA, _MOST_EXTRA = 2, 7
 _MOST_VARIATIONS = 5
@@ -24,62 +28,67 @@ _MAX_OUTPUT_BYTES = 100_000_000
 _NO_INPUTS = "The model fails on made-up inputs, so nothing can be proven. Give `--inputs`."
 
 
-@dataclass
-class Cases:
-    feeds: list[Feeds]
-    """The workload's own scenarios come first."""
-    outputs: list[Outputs]
-
-
-def settle_scenarios(runner: Runner, source: InMemory, workload: Workload) -> list[str]:
-    """Leave only scenarios that run, or else one of our own. Returns a warning for each other."""
-    runner.progress.step("Finding inputs that work")
-    given, refused = list(workload.cases), []
-    with runner.open(source) as session:
-        for index in reversed(range(len(given))):
+def runnable_scenarios(
+    variant: Variant, workload: Workload, budget: Budget
+) -> tuple[Workload, list[str]]:
+    """Only the scenarios that run, or else one of our own; and a warning for each other."""
+    cases, warnings = [], []
+    with variant.open() as session:
+        for case in workload.cases:
             try:
-                make_runnable(workload, session, runner.budget.share(0.2), index)
-            except WorkerError as error:
-                if error.failure.kind != "error":
-                    raise
-                if given[index] == Case():
+                cases.append(nearest_runnable(workload, case, session, budget.share(0.2))[0])
+            except OrtError as error:
+                if case == Case():
                     raise Refusal(_NO_INPUTS, error.failure.message) from error
-                refused.append(workload.shapes(workload.cases.pop(index)))
-        if not workload.cases:
-            workload.cases.append(Case())
-            make_runnable(workload, session, runner.budget.share(0.2))
-    texts = ([f"{quoted(n)} {shape_text(s)}" for n, s in shapes.items()] for shapes in refused)
-    return [f"The original fails on {listed(text)}, so the proof is without it." for text in texts]
+                shapes = [f"{quoted(n)} {shape_text(s)}" for n, s in workload.shapes(case).items()]
+                warnings.append(
+                    f"The original fails on {listed(shapes)}, so the proof is without it."
+                )
+        if not cases:
+            cases.append(nearest_runnable(workload, Case(), session, budget.share(0.2))[0])
+    return workload.with_cases(cases), warnings
 
 
 def choose_cases(
-    runner: Runner,
-    source: InMemory,
-    workload: Workload,
-    fits: Callable[[Feeds], bool] = lambda feeds: True,
-) -> Cases:
-    """As many as time allows, of those that `source` runs. The scenarios must be known to run."""
-    chosen, held_bytes, refusals = Cases([], []), 0, 0
+    variant: Variant, workload: Workload, result: Skeleton, budget: Budget
+) -> Reference:
+    """As many as time allows, of those that `variant` runs and that `result` declares it takes.
+
+    The scenarios come first, and must be known to run.
+    """
     scenarios = [workload.feeds(case) for case in workload.cases]
-    with runner.open(source) as session:
-        budget = Budget(max(_SHORTEST_S, runner.budget.left * _BUDGET_SHARE))
+    fits = partial(_fits, result)
+    if not all(map(fits, scenarios)):
+        raise Refusal("The proof needs inputs of the fixed shapes that the model runs.")
+    cases: list[Feeds] = []
+    outputs, held_bytes, refusals = [], 0, 0
+    with variant.open() as session:
+        budget = Budget(max(_SHORTEST_S, budget.left * _BUDGET_SHARE))
         for feeds in chain(scenarios, filter(fits, _further(workload))):
             try:
-                result = session.run(feeds, with_values=True)
-            except WorkerError as error:
-                if error.failure.kind != "error" or not chosen.feeds:
+                ran = session.run(feeds, with_values=True)
+            except OrtError:
+                if not cases:
                     raise
                 refusals += 1
                 continue
-            chosen.feeds.append(feeds)
-            chosen.outputs.append(result.values)
-            held_bytes += sum(result.byte_counts.values())
+            cases.append(feeds)
+            outputs.append(ran.values)
+            held_bytes += sum(ran.byte_counts.values())
             affordable = budget.left and held_bytes < _MAX_OUTPUT_BYTES
-            if len(chosen.feeds) - len(scenarios) >= (_MOST_EXTRA if affordable else _FEWEST_EXTRA):
+            if len(cases) - len(scenarios) >= (_MOST_EXTRA if affordable else _FEWEST_EXTRA):
                 break
-    if refusals and is_random(source):  # The refused runs drew numbers too.
-        chosen.outputs = list(runner.outputs(source, chosen.feeds))
-    return chosen
+    redrawn = refusals and is_random(variant.model)  # The refused runs drew numbers too.
+    return Reference(variant, cases, None if redrawn else outputs)
+
+
+def _fits(model: Skeleton, feeds: Feeds) -> bool:
+    return all(
+        np.shape(feeds[info.name])[axis : axis + 1] == (dim.dim_value,)
+        for info in fed_inputs(model.proto)
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim)
+        if dim.dim_value > 0 and info.name in feeds
+    )
 
 
 def _further(workload: Workload) -> Iterator[Feeds]:

@@ -3,53 +3,54 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ortdoctor.fixes.editable import to_editable, to_source
-from ortdoctor.fixes.opset.convert import convert_opset
-from ortdoctor.fixes.proof.changes import changes
-from ortdoctor.fixes.proof.gaps import ROUNDING, gaps
-from ortdoctor.fixes.proof.side_by_side import side_by_side
-from ortdoctor.fixes.refusal import Refusal
-from ortdoctor.fixes.runner import Runner
-from ortdoctor.fixes.versions import opset_of
-from ortdoctor.runtime.client import WorkerError
-from ortdoctor.runtime.session import Feeds, InMemory
+from ortdoctor.compare.changes import changes
+from ortdoctor.compare.metrics import FLOAT32, largest_difference
+from ortdoctor.compare.side_by_side import side_by_side
+from ortdoctor.compare.variant import Variant
+from ortdoctor.edit.editable import to_editable, to_skeleton
+from ortdoctor.edit.opset.convert import convert_opset
+from ortdoctor.edit.refusal import Refusal
+from ortdoctor.edit.versions import opset_of
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.process import OrtError
+from ortdoctor.ort.session import Feeds
 
 
 class Regions(NamedTuple):
     tensor_count: int
-    gap: float
+    difference: float
 
 
 def compare_regions(
-    runner: Runner, original: InMemory, candidate: InMemory, cases: Sequence[Feeds]
+    original: Variant, candidate: Skeleton, cases: Sequence[Feeds]
 ) -> Regions | None:
     """None if they cannot be compared, or hold nothing but zeros."""
-    opset = max(opset_of(original.proto), opset_of(candidate.proto))
+    opset = max(opset_of(original.model.proto), opset_of(candidate.proto))
     try:
-        old, new = (_raised(runner, source, opset, cases) for source in (original, candidate))
+        old, new = (
+            _raised(original.with_model(model), opset, cases)
+            for model in (original.model, candidate)
+        )
         if not (changed := changes(old, new)).nodes:
             return Regions(0, 0.0)
         model = side_by_side(old, new, changed)
-        results = runner.outputs(model.source, cases) if model.compared else []
-    except Refusal:
-        return None
-    except WorkerError as error:
-        if error.failure.kind != "error":
-            raise
+        results = original.with_model(model.source).outputs(cases) if model.compared else []
+    except (Refusal, OrtError):
         return None
     if all(map(model.is_silent, results)):
         return None
-    return Regions(len(model.compared), max(map(model.largest_gap, results)))
+    return Regions(len(model.compared), max(map(model.largest_difference, results)))
 
 
-def _raised(runner: Runner, source: InMemory, opset: int, cases: Sequence[Feeds]) -> InMemory:
+def _raised(variant: Variant, opset: int, cases: Sequence[Feeds]) -> Skeleton:
     """One graph has one opset. Without ORT's fusions, raising it must change next to nothing."""
+    source, unfused = variant.model, variant.with_options(optimization="disabled")
     if opset_of(source.proto) == opset:
         return source
     model = to_editable(source)
     convert_opset(model, opset)
-    raised = to_source(model, source, runner.worker.scratch)
-    before, after = (runner.outputs(side, cases, "disabled") for side in (source, raised))
-    if max(gaps(before, after).values()) > ROUNDING:
+    raised = to_skeleton(model, source, variant.worker.scratch)
+    before, after = (unfused.with_model(side).outputs(cases) for side in (source, raised))
+    if largest_difference(before, after) > FLOAT32.allowed:
         raise Refusal("The outputs change with the opset.")
     return raised

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.matching import (
-    Array,
+from ortdoctor.edit.queries import (
     constant,
     is_op,
     operand,
@@ -15,6 +14,7 @@ from ortdoctor.fixes.rewrites.matching import (
     size,
     sole_consumer,
 )
+from ortdoctor.model.spellings import Array
 
 AFFINE_OPS = ("Mul", "Div", "Add", "Sub", "BatchNormalization")
 _LONGEST_CHAIN = 8  # Every node of a chain may be tried as its start, so this keeps time linear.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import ORT_DOMAIN, Editor, Replacement, for_each
-from ortdoctor.fixes.rewrites.matching import (
+from ortdoctor.edit.editor import ORT_DOMAIN, Editor, Replacement
+from ortdoctor.edit.queries import (
     ints,
     is_closed,
     is_float32,
@@ -17,6 +17,7 @@ from ortdoctor.fixes.rewrites.matching import (
     size,
     sole_consumer,
 )
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 # From [batch, tokens, heads, width], the order in which MultiHeadAttention wants each input.
 _HEADS_FIRST = [0, 2, 1, 3]
@@ -50,6 +51,7 @@ class _Attention:
         return [_split_size(value, order[axis]) for value, order in self.operands]
 
 
+@rewrite("attention", "Fuse attention", operators={"Softmax", "Where"})
 @for_each("Softmax")
 def fuse(softmax: ir.Node, editor: Editor) -> None:
     last_axis = softmax.attributes.get_int("axis", -1 if editor.opset >= 13 else 1) in (-1, 3)

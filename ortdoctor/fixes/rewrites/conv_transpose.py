@@ -6,19 +6,20 @@ In 2-D the same idea loses, because ORT's DepthToSpace costs more than the Conv 
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import (
-    Array,
-    bias_of,
-    has_explicit_pads,
-    ints,
-    operand,
-    private_weights,
-)
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import bias_of, has_explicit_pads, ints, operand, private_weights
+from ortdoctor.fixes.rewrites.applying import FOR_THE_CPU, for_each, rewrite
+from ortdoctor.model.spellings import Array
 
 _TO_THE_END = np.iinfo(np.int64).max
 
 
+@rewrite(
+    "conv-transpose",
+    "Write 1-D ConvTranspose as Conv",
+    operators={"ConvTranspose"},
+    caution=FOR_THE_CPU,
+)
 @for_each("ConvTranspose")
 def to_conv(node: ir.Node, editor: Editor) -> None:
     tensor, bias = private_weights(node), bias_of(node)

@@ -3,14 +3,22 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor
-from ortdoctor.fixes.rewrites.matching import is_op, is_subnormal, stored_tensor
-from ortdoctor.fixes.transform import Target
+from ortdoctor.edit.editor import Editor, Target
+from ortdoctor.edit.queries import is_op, is_subnormal, stored_tensor
+from ortdoctor.fixes.rewrites.applying import rewrite
+from ortdoctor.model.denormals import NOTABLE_DENORMALS, multiplied_denormals
 
 # Elsewhere a tiny constant can be an epsilon that keeps a Div or a Log finite.
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "BatchNormalization")
 
 
+@rewrite(
+    "flush-denormals",
+    "Set subnormal weights to zero",
+    cures="denormal-weights",
+    # A few stray ones are no finding, so flushing those has to win its race.
+    is_cure=lambda model: multiplied_denormals(model)[0] >= NOTABLE_DENORMALS,
+)
 def flush(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     inputs = (value for node in editor.nodes(*_LAYERS) for value in node.inputs if value)

@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import (
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import (
     constant,
     is_op,
     operand,
@@ -13,10 +13,16 @@ from ortdoctor.fixes.rewrites.matching import (
     sole_consumer,
     stored_tensor,
 )
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
+@rewrite(
+    "fold-dequantize",
+    "Store dequantized weights as float",
+    caution="makes those weights four times as large on disk",
+)
 @for_each("DequantizeLinear")
 def fold(node: ir.Node, editor: Editor) -> None:
     weights, scale = stored_tensor(operand(node, 0)), constant(operand(node, 1))

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor
-from ortdoctor.fixes.rewrites.matching import (
+from ortdoctor.edit.editor import Editor, Target
+from ortdoctor.edit.queries import (
     constant,
     ints,
     is_op,
@@ -16,9 +16,16 @@ from ortdoctor.fixes.rewrites.matching import (
     sole_consumer,
     stored_tensor,
 )
-from ortdoctor.fixes.transform import Target
+from ortdoctor.fixes.proof.batching import objection_to_batching
+from ortdoctor.fixes.rewrites.applying import rewrite
 
 
+@rewrite(
+    "dynamic-reshape",
+    "Free the batch that is baked into Reshape",
+    cures="baked-in-dimension",
+    further_proof=objection_to_batching,
+)
 def free_batch(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     # The tensors after a freed Reshape, whose inferred shapes came from its constant.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, Replacement, for_each
-from ortdoctor.fixes.rewrites.matching import is_float32, operand, rank, size, stored_tensor
+from ortdoctor.edit.editor import Editor, Replacement
+from ortdoctor.edit.queries import is_float32, operand, rank, size, stored_tensor
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class _Term:
         return new.transpose(self.value, [self.labels.index(label) for label in labels])
 
 
+@rewrite("einsum-to-matmul", "Write Einsum as MatMul", operators={"Einsum"})
 @for_each("Einsum")
 def to_matmul(einsum: ir.Node, editor: Editor) -> None:
     if (parsed := _parse(einsum)) is None:

@@ -3,10 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.affine import AFFINE_OPS, Affine, Layout, chain_from, variable_of
-from ortdoctor.fixes.rewrites.editing import Editor
-from ortdoctor.fixes.rewrites.matching import (
-    Array,
+from ortdoctor.edit.editor import Editor, Target
+from ortdoctor.edit.queries import (
     bias_of,
     has_explicit_pads,
     ints,
@@ -17,9 +15,16 @@ from ortdoctor.fixes.rewrites.matching import (
     rank,
     sole_consumer,
 )
-from ortdoctor.fixes.transform import Target
+from ortdoctor.fixes.rewrites.affine import AFFINE_OPS, Affine, Layout, chain_from, variable_of
+from ortdoctor.fixes.rewrites.applying import ARITHMETIC, rewrite
+from ortdoctor.model.spellings import Array
 
 
+@rewrite(
+    "fold-affine",
+    "Fold constant scales and shifts into weights",
+    operators=ARITHMETIC | {"BatchNormalization"},
+)
 def fold(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     for layer in editor.nodes("Conv", "ConvTranspose", "Gemm", "MatMul"):

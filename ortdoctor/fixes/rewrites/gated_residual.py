@@ -2,10 +2,12 @@
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import is_float32, other_operand, rank, size, sole_consumer
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import is_float32, other_operand, rank, size, sole_consumer
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 
+@rewrite("gated-residual", "Factor gated residuals", operators={"Add"})
 @for_each("Mul")
 def factor(product: ir.Node, editor: Editor) -> None:
     if (add := sole_consumer(product.outputs[0], "Add")) is None:

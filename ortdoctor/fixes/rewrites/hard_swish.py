@@ -1,21 +1,19 @@
 """Spell hard-swish and hard-sigmoid with HardSigmoid, which ORT runs in its blocked layout."""
 
-import numpy as np
+from functools import partial
+
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import Array
-from ortdoctor.fixes.rewrites.probing import find_curve
+from ortdoctor.edit.editor import Editor, Target
+from ortdoctor.fixes.rewrites.applying import ARITHMETIC, matches, rewrite
+from ortdoctor.model.patterns import find_clamped, hard_sigmoid, hard_swish
 
 
-def _hard_sigmoid(x: Array) -> Array:
-    return np.clip(x / 6 + 0.5, 0, 1)
-
-
-@for_each("Clip", "Min")
-def respell(clamp: ir.Node, editor: Editor) -> None:
-    swish = find_curve(clamp, lambda x: x * _hard_sigmoid(x))
-    if found := swish or find_curve(clamp, _hard_sigmoid):
-        new = editor.replacing(found.result)
-        gate = new.op("HardSigmoid", found.argument, alpha=1 / 6, beta=0.5)
-        new.commit(new.op("Mul", found.argument, gate) if swish else gate)
+@rewrite("hard-swish", "Write hard-swish with HardSigmoid", operators=ARITHMETIC | {"Clip", "Min"})
+def respell(model: ir.Model, target: Target) -> int:
+    editor = Editor(model, target)
+    for _, x, new in matches(editor, partial(find_clamped, hard_swish)):
+        new.commit(new.op("Mul", x, new.op("HardSigmoid", x, alpha=1 / 6, beta=0.5)))
+    for _, x, new in matches(editor, partial(find_clamped, hard_sigmoid)):
+        new.commit(new.op("HardSigmoid", x, alpha=1 / 6, beta=0.5))
+    return editor.change_count

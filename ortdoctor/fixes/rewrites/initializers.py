@@ -2,9 +2,16 @@
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.transform import Target
+from ortdoctor.edit.editor import Target
+from ortdoctor.fixes.rewrites.applying import rewrite
 
 
+@rewrite(
+    "constant-initializers",
+    "Drop the weights from the inputs",
+    any_opset=True,
+    cures="initializers-as-inputs",
+)
 def make_constant(model: ir.Model, target: Target) -> int:
     if model.ir_version < 4:  # Up to IR 3 the listing is mandatory, and ORT ignores it.
         return 0
@@ -16,6 +23,9 @@ def make_constant(model: ir.Model, target: Target) -> int:
     return count
 
 
+@rewrite(
+    "unused-initializers", "Remove unused initializers", any_opset=True, cures="unused-initializers"
+)
 def drop_unused(model: ir.Model, target: Target) -> int:
     count = 0
     for graph in model.graphs():

@@ -6,23 +6,16 @@ and an Unsqueeze that would follow a Squeeze is left out, so whole regions stay 
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, Replacement
-from ortdoctor.fixes.rewrites.matching import (
-    axes,
-    ints,
-    operand,
-    produced_by,
-    rank,
-    size,
-    stored_tensor,
-)
-from ortdoctor.fixes.transform import Target
+from ortdoctor.edit.editor import Editor, Replacement, Target
+from ortdoctor.edit.queries import axes, ints, operand, produced_by, rank, size, stored_tensor
+from ortdoctor.fixes.rewrites.applying import rewrite
 
 _HEIGHT = 2
 _WIDEST_BLOCK = 16
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid")
 
 
+@rewrite("lift-conv1d", "Lift 1-D convolutions to 2-D", operators={"Conv", "FusedConv"})
 def lift(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     conv_count = 0

@@ -3,8 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import (
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import (
     constant,
     is_closed,
     operand,
@@ -13,10 +13,12 @@ from ortdoctor.fixes.rewrites.matching import (
     rank,
     size,
 )
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 _INDEX_TYPES = (ir.DataType.INT32, ir.DataType.INT64)
 
 
+@rewrite("one-hot-to-gather", "Write a one-hot MatMul as Gather", operators={"Equal", "MatMul"})
 @for_each("MatMul")
 def to_gather(product: ir.Node, editor: Editor) -> None:
     cast, table = produced_by(operand(product, 0), "Cast"), private_weights(product)

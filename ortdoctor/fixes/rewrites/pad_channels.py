@@ -7,8 +7,8 @@ channels do not fill whole blocks, and for a Conv with less than one block or no
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor
-from ortdoctor.fixes.rewrites.matching import (
+from ortdoctor.edit.editor import Editor, Target
+from ortdoctor.edit.queries import (
     bias_of,
     constant,
     is_op,
@@ -18,13 +18,14 @@ from ortdoctor.fixes.rewrites.matching import (
     rank,
     size,
 )
-from ortdoctor.fixes.transform import Target
+from ortdoctor.fixes.rewrites.applying import rewrite
 
 _BLOCK = 16  # That of AVX-512, and a multiple of that of every other processor.
 _POOLS = ("GlobalAveragePool", "GlobalMaxPool", "AveragePool", "MaxPool")
 _UNARY = ("Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", *_POOLS)
 
 
+@rewrite("pad-channels", "Pad odd channel counts", operators={"ReorderInput", "ReorderOutput"})
 def pad(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     seen: set[ir.Value] = set()

@@ -3,12 +3,14 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import axes, is_float32, operand, rank, size
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import axes, is_float32, operand, rank, size
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 _SHORTEST_AXIS = 32
 
 
+@rewrite("reduce-to-matmul", "Sum over rows with MatMul", operators={"ReduceSum", "ReduceMean"})
 @for_each("ReduceSum", "ReduceMean")
 def to_matmul(reduction: ir.Node, editor: Editor) -> None:
     x = operand(reduction, 0)

@@ -5,10 +5,17 @@ On the CPU, SkipLayerNormalization is slower than the Add and LayerNormalization
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import is_float32, is_op, operand, rank
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import is_float32, is_op, operand, rank
+from ortdoctor.fixes.rewrites.applying import FOR_THE_CPU, for_each, rewrite
 
 
+@rewrite(
+    "split-skip-norm",
+    "Keep residual sums out of layer normalization",
+    operators={"SkipLayerNormalization"},
+    caution=FOR_THE_CPU,
+)
 @for_each("Add")
 def keep_apart(add: ir.Node, editor: Editor) -> None:
     terms = [operand(add, 0), operand(add, 1)]

@@ -4,13 +4,20 @@ import math
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import is_float32, operand, rank, size
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import is_float32, operand, rank, size
+from ortdoctor.fixes.rewrites.applying import FOR_THE_CPU, for_each, rewrite
 
 _LONGEST_AXIS = 32
 _SHORTEST_RUN = 64  # Of elements after the axis. With fewer, the reductions are slower still.
 
 
+@rewrite(
+    "inner-softmax",
+    "Spell out Softmax over an inner axis",
+    operators={"Softmax"},
+    caution=FOR_THE_CPU,
+)
 @for_each("Softmax")
 def spell_out(softmax: ir.Node, editor: Editor) -> None:
     x, axis = operand(softmax, 0), softmax.attributes.get_int("axis", -1)

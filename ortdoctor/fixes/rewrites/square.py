@@ -2,10 +2,12 @@
 
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import is_float32, is_op, operand, scalar
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import is_float32, is_op, operand, scalar
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 
+@rewrite("square", "Square with Mul", operators={"Pow"})
 @for_each("Pow")
 def to_mul(power: ir.Node, editor: Editor) -> None:
     x = operand(power, 0)

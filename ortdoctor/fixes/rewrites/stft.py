@@ -3,23 +3,22 @@
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, for_each
-from ortdoctor.fixes.rewrites.matching import (
-    Array,
-    is_float32,
-    is_op,
-    operand,
-    optional_operand,
-    rank,
-    scalar,
-    size,
-)
+from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import is_float32, is_op, operand, optional_operand, rank, scalar, size
+from ortdoctor.fixes.rewrites.applying import for_each, rewrite
+from ortdoctor.model.spellings import Array
 
 # The basis grows with the square of the frame: this one takes 17 MB.
 _LONGEST_FRAME = 2048
 _STEPS_TO_PHASE = 6
 
 
+@rewrite(
+    "stft-to-conv",
+    "Write STFT as Conv",
+    operators={"STFT"},
+    more_exact="ORT's STFT is less exact than what replaces it.",
+)
 @for_each("STFT")
 def to_conv(stft: ir.Node, editor: Editor) -> None:
     signal, window = operand(stft, 0), optional_operand(stft, 2)

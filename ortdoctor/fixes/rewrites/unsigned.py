@@ -6,16 +6,10 @@ Adding 128 to the numbers and to their zero point leaves every difference betwee
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import ORT_DOMAIN, Editor
-from ortdoctor.fixes.rewrites.matching import (
-    Array,
-    is_op,
-    operand,
-    optional_operand,
-    sole_consumer,
-    stored_tensor,
-)
-from ortdoctor.fixes.transform import Target
+from ortdoctor.edit.editor import ORT_DOMAIN, Editor, Target
+from ortdoctor.edit.queries import is_op, operand, optional_operand, sole_consumer, stored_tensor
+from ortdoctor.fixes.rewrites.applying import rewrite
+from ortdoctor.model.spellings import Array
 
 # For each operator: its activation inputs, and the zero points of those and of its output.
 _UNARY, _BINARY = ((0,), (2, 4)), ((0, 3), (2, 5, 7))
@@ -39,11 +33,18 @@ _LAYER_WEIGHTS = (3, 5)
 _SHIFTED = "unsigned activations"
 
 
+@rewrite("unsigned-quantization", "Store ConvInteger's weights as uint8")
 def shift_weights(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     return sum(_shift_conv_weights(conv, editor) for conv in editor.nodes("ConvInteger"))
 
 
+@rewrite(
+    "unsigned-activations",
+    "Store quantized activations as uint8",
+    caution="lets ORT use a kernel that can saturate on an x64 processor without VNNI; "
+    "check the outputs on the oldest one that you support",
+)
 def shift_activations(model: ir.Model, target: Target) -> int:
     editor, count = Editor(model, target), 0
     seen: set[ir.Node] = set()
@@ -56,6 +57,11 @@ def shift_activations(model: ir.Model, target: Target) -> int:
     return count
 
 
+@rewrite(
+    "unsigned-weights",
+    "Store the weights of those layers as uint8 too",
+    lifts_caution_of="unsigned-activations",
+)
 def shift_layer_weights(model: ir.Model, target: Target) -> int:
     """Follows `shift_activations`: only the kernel for mixed signs can saturate."""
     editor = Editor(model, target)

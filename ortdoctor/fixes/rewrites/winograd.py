@@ -8,16 +8,10 @@ MatMul interpolates the outputs.
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.fixes.rewrites.editing import Editor, Replacement, for_each
-from ortdoctor.fixes.rewrites.matching import (
-    Array,
-    bias_of,
-    has_explicit_pads,
-    ints,
-    operand,
-    private_weights,
-    size,
-)
+from ortdoctor.edit.editor import Editor, Replacement
+from ortdoctor.edit.queries import bias_of, has_explicit_pads, ints, operand, private_weights, size
+from ortdoctor.fixes.rewrites.applying import FOR_THE_CPU, for_each, rewrite
+from ortdoctor.model.spellings import Array
 
 _TILE = 4
 # More points than these, and infinity, would lose too many digits. So a longer kernel is cut into
@@ -29,8 +23,14 @@ _LEAST_WORK = 400
 _SHORTEST_ROW = 24
 
 
+@rewrite(
+    "winograd",
+    "Use Winograd's method for wide convolutions",
+    operators={"Conv", "FusedConv"},
+    caution=f"makes the weights larger, and {FOR_THE_CPU}",
+)
 @for_each("Conv")
-def rewrite(conv: ir.Node, editor: Editor) -> None:
+def to_tiles(conv: ir.Node, editor: Editor) -> None:
     tensor, bias, x = private_weights(conv), bias_of(conv), operand(conv, 0)
     if tensor is None or bias is None or len(tensor.shape) not in (3, 4) or not _is_dense(conv):
         return
@@ -46,7 +46,8 @@ def rewrite(conv: ir.Node, editor: Editor) -> None:
     new = editor.replacing(conv.outputs[0])
     x = new.op("Reshape", x, [0, 0, 1, -1]) if is_line else x
     y = _convolve(x, tensor.numpy().reshape(outputs, inputs, *kernel), bias, pads, new)
-    new.commit(new.op("Reshape", y, [0, 0, -1] + [1] * is_column) if is_line else y)
+    line_shape = [0, 0, -1, 1] if is_column else [0, 0, -1]
+    new.commit(new.op("Reshape", y, line_shape) if is_line else y)
 
 
 def _is_worthwhile(inputs: int, outputs: int, kernel: list[int], row: int | None) -> bool:

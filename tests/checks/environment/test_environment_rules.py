@@ -1,20 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
+from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
-from ortdoctor.schema.environment import (
-    CUDA,
-    CUDNN,
-    DIRECTML,
-    SYSTEM_DIRECTML,
-    Adapter,
-    Environment,
-    Library,
-    ProviderStatus,
-)
-from ortdoctor.schema.evidence import Evidence
+from ortdoctor.options import Options
+from ortdoctor.providers.cuda import CUDA, CUDNN
+from ortdoctor.providers.directml import DIRECTML, SYSTEM_DIRECTML
+from ortdoctor.schema.environment import Adapter, Environment, Library, ProviderStatus
 from ortdoctor.schema.measurement import Run
-from ortdoctor.schema.options import Options
 
 GB = 10**9
 HEALTHY = Environment("Windows 10.0.22631 AMD64", "Core i7", ["AVX2"], 4, 8, 8, 16 * GB, 9 * GB)

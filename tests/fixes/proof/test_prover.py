@@ -1,19 +1,21 @@
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
+from ortdoctor.compare.reference import Reference
+from ortdoctor.compare.variant import Variant
+from ortdoctor.fixes.catalog import REWRITES
 from ortdoctor.fixes.proof.cases import choose_cases
-from ortdoctor.fixes.proof.gaps import dull_outputs, gaps
 from ortdoctor.fixes.proof.prover import Prover
-from ortdoctor.fixes.runner import Runner
 from ortdoctor.model.describe import describe
 from ortdoctor.model.file import open_model
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.options import WorkloadOptions
 from ortdoctor.progress import Budget
-from ortdoctor.runtime.inputs.workload import Workload
-from ortdoctor.runtime.session import InMemory, skeleton_of
-from ortdoctor.schema.options import WorkloadOptions
+from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.workload.workload import Workload
 from tests.support.models import noise, parse, save
 from tests.support.rewriting import rewrite
 
@@ -35,13 +37,15 @@ def model_of(body, inputs="float[batch,length,8] x", **versions):
 
 @pytest.fixture
 def prove(shared_worker, tmp_path):
-    def prove(original, candidate, *, loads=True, options=None):
+    def prove(original, candidate, *, loads=True, options=None, fixes=()):
         file = open_model(save(original, tmp_path))
-        runner = Runner(shared_worker, Budget(60), threads=1)
-        source, changed = skeleton_of(file), InMemory(candidate, Path(tmp_path))
+        old = Variant(shared_worker, file.skeleton, SessionConfig(threads=1))
+        new = Skeleton(candidate, tmp_path)
         workload = Workload(describe(file), options or WorkloadOptions())
-        cases = choose_cases(runner, source if loads else changed, workload)
-        return Prover(runner, source, cases.feeds, cases.outputs if loads else None).prove(changed)
+        reference = choose_cases(old if loads else old.with_model(new), workload, new, Budget(60))
+        if not loads:
+            reference = Reference(replace(old, by_evaluator=True), reference.cases)
+        return Prover(reference).prove(new, fixes)
 
     return prove
 
@@ -190,31 +194,6 @@ def test_an_original_that_cannot_load_is_run_by_the_reference_evaluator(prove):
     assert prove(original, model_of("y = Mul (x, three)"), loads=False).verdict == "different"
 
 
-def gap(expected, actual):
-    return gaps([{"y": np.array(expected)}], [{"y": np.array(actual)}])["y"]
-
-
-def test_a_masks_filler_does_not_hide_a_difference():
-    assert gap([-3e38, 1.0, 2.0], [-3e38, 1.0, 2.5]) == 0.25
-
-
-def test_integers_must_match_exactly():
-    assert gap([50_000, 7], [50_001, 7]) == 1
-
-
-@pytest.mark.parametrize("actual", [[1.0, np.nan], [[1.0, 2.0]], np.float32([1, 2])])
-def test_a_new_nan_shape_or_type_is_infinitely_far(actual):
-    assert gap([1.0, 2.0], actual) == np.inf
-
-
-def test_constant_and_saturated_outputs_are_dull():
-    cases = [
-        {"constant": noise(50), "binary": noise(50, seed=seed) > 0, "free": noise(50, seed=seed)}
-        for seed in range(3)
-    ]
-    assert dull_outputs(cases) == ["constant", "binary"]
-
-
 @pytest.mark.parametrize(
     ("switch", "condition"),
     [
@@ -243,5 +222,5 @@ def test_a_log_spectrogram_is_proven_at_the_transform(prove, gain, verdict):
         window = np.float32(gain * np.hanning(400))
         return parse(graph, hop=np.int64(160), window=window, last=np.array([-1]))
 
-    proof = prove(spectrogram(1), rewrite("stft-to-conv", spectrogram(gain))[0])
+    proof = prove(spectrogram(1), rewrite("stft-to-conv", spectrogram(gain))[0], fixes=REWRITES)
     assert (proof.verdict, proof.regional) == (verdict, gain == 1)

@@ -4,10 +4,12 @@ from pathlib import Path
 import onnx_ir as ir
 import pytest
 
-from ortdoctor.fixes.rewrites.catalog import REWRITES
+from ortdoctor.fixes.catalog import REWRITES
+from ortdoctor.fixes.fix import Draft
 from tests.support import field
 from tests.support.models import noise, parse
 from tests.support.rewriting import ANY_TARGET, assert_rewritten
+from tests.support.runtime import job_on
 
 
 def test_the_manual_lists_every_rewrite():
@@ -42,4 +44,5 @@ def test_weights_that_no_rewrite_changes_are_not_read():
     model = ir.from_proto(parse(text, table=noise(9, 4), two=noise()))
     table = model.graph.initializers["table"]
     table.const_value = ir.LazyTensor(refuse, ir.DataType.FLOAT, table.shape, name="table")
-    assert [transform.apply(model, ANY_TARGET) for transform in REWRITES] == [0] * len(REWRITES)
+    draft = Draft(job_on(None, ANY_TARGET), None, model)
+    assert [fix.apply(draft) for fix in REWRITES] == [None] * len(REWRITES)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ortdoctor.fixes.transform import Target
+from ortdoctor.edit.editor import Target
 from tests.support.models import parse
 from tests.support.rewriting import (
     assert_left_alone,

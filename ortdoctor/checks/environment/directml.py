@@ -1,0 +1,109 @@
+"""The GPU and the library that a DirectML session gets, and DirectML's error codes."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.messages import explains
+from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.providers.directml import DIRECTML, SYSTEM_DIRECTML
+from ortdoctor.releases import release_of
+from ortdoctor.schema.environment import Adapter, Environment
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
+from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.words import listed_names
+
+_SHIP_DIRECTML = "Put the DirectML.dll that came with your ORT package beside the program."
+
+
+def integrated_default(environment: Environment, evidence: Evidence) -> Adapter | None:
+    """The adapter that DirectML takes by default, if it is an integrated one."""
+    if "directml" not in evidence.providers or not environment.system.startswith("Windows"):
+        return None
+    return next((adapter for adapter in environment.adapters[:1] if adapter.integrated), None)
+
+
+@rule("integrated-gpu")
+def integrated_gpu(evidence: Evidence) -> Iterator[Observation]:
+    environment = evidence.environment
+    if not environment or not (default := integrated_default(environment, evidence)):
+        return
+    message = f"DirectML's default device is {default.name}, an integrated GPU"
+    discrete = next((a for a in environment.adapters if a.integrated is False), None)
+    if discrete is None:
+        yield Observation(
+            f"{message}. It shares the CPU's memory and power, and is often no faster.",
+            severity="note",
+            provider="directml",
+            remedy=Remedy("Time it against the CPU, after a warm-up, before you rely on it."),
+        )
+        return
+    in_use = any(status.provider == "directml" for status in environment.providers)
+    yield Observation(
+        f"{message}, although the machine also has {discrete.name}.",
+        severity="warning" if in_use else "note",
+        provider="directml",
+        remedy=Remedy(
+            f"Set the provider's `device_id` to {discrete.index}.",
+            config=SessionConfig("directml", {"device_id": str(discrete.index)}),
+        ),
+        cost=3,
+    )
+
+
+@rule("old-directml-library")
+def old_directml(evidence: Evidence) -> Iterator[Observation]:
+    if not evidence.environment or "directml" not in evidence.providers:
+        return
+    libraries = {library.name: library for library in evidence.environment.libraries}
+    in_use, system = libraries.get(DIRECTML), libraries.get(SYSTEM_DIRECTML)
+    if not in_use or not in_use.needed:
+        return
+    oldest = release_of(in_use.needed)
+    if not in_use.found or release_of(in_use.found[0]) < oldest:
+        found = f"DirectML.dll {in_use.found[0]}" if in_use.found else "no DirectML.dll"
+        yield Observation(
+            f"ORT finds {found}, and needs {in_use.needed} or later. Sessions can crash as "
+            "they start.",
+            provider="directml",
+            remedy=Remedy(
+                f"Reinstall onnxruntime-directml. For another language: {_SHIP_DIRECTML}"
+            ),
+        )
+    elif system and release_of(system.found[0]) < oldest:
+        yield Observation(
+            f"Windows' own DirectML.dll is {system.found[0]}, which is too old for ORT. This "
+            "Python has a newer one, but a C# or C++ program that ships none loads the old one.",
+            severity="note",
+            provider="directml",
+            remedy=Remedy(_SHIP_DIRECTML),
+        )
+
+
+@explains("directml-argument", "directml-invalid-argument")
+def directml_argument(message: LogMessage, _: Evidence) -> Observation:
+    subject = f"the node {listed_names(message.names)}" if message.names else "an operator"
+    return Observation(
+        f"DirectML refused {subject} with 80070057, an invalid argument. The code has many "
+        "causes, such as a shape, a rank or a type that the operator or the driver cannot take.",
+        provider="directml",
+        nodes=message.names,
+        remedy=Remedy(
+            "Run the same inputs on the CPU, whose errors name a bad shape. If they work there, "
+            "update the driver, and set the optimization level to `ORT_DISABLE_ALL` so that the "
+            "error names one node. Then export that part in another form."
+        ),
+    )
+
+
+@explains("device-lost", "directml-device-lost")
+def device_lost(message: LogMessage, _: Evidence) -> Observation:
+    return Observation(
+        "Windows reset or removed the GPU during a run. The session cannot be used again.",
+        provider="directml",
+        nodes=message.names,
+        remedy=Remedy(
+            "Use a smaller input, so that no step holds the GPU for seconds. Never call `Run` on "
+            "one DirectML session from two threads at once. Update the driver."
+        ),
+    )

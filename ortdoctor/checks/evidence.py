@@ -1,0 +1,59 @@
+"""Everything that was gathered, before any of it is judged."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ortdoctor.model.graph import Graph
+from ortdoctor.model.model import Model
+from ortdoctor.options import Options
+from ortdoctor.releases import Limits, Release, release_of
+from ortdoctor.schema.environment import Environment
+from ortdoctor.schema.fix import FixOutcome
+from ortdoctor.schema.log import LoggedSession, LogMessage
+from ortdoctor.schema.measurement import Failure, Measurements, Run
+from ortdoctor.schema.placement import CpuNode, Placement
+
+
+@dataclass(frozen=True)
+class Evidence:
+    options: Options = field(default_factory=Options)
+    limits: Limits | None = None
+    """Of the release under review. None only for logs that do not name theirs."""
+    model: Model | None = None
+    optimized: Graph | None = None
+    """After ORT's basic optimizations, if a runtime loaded the model."""
+    executed: Graph | None = None
+    """As the CPU provider ran it, after all fusions, if it was profiled."""
+    load_failure: Failure | None = None
+    """Why the CPU provider could not create a session."""
+    missing_kernels: list[CpuNode] = field(default_factory=list)
+    """Nodes for which the CPU provider's table has no kernel."""
+    placement: dict[str, Placement] = field(default_factory=dict)
+    environment: Environment | None = None
+    runs: list[Run] = field(default_factory=list)
+    measurements: Measurements = field(default_factory=Measurements)
+    fix: FixOutcome | None = None
+    logs: list[LoggedSession] = field(default_factory=list)
+
+    @cached_property
+    def messages(self) -> list[LogMessage]:
+        """What the logs say."""
+        return [message for session in self.logs for message in session.messages]
+
+    @cached_property
+    def failures(self) -> dict[str, Failure]:
+        """For each provider on which a session or a run failed here, the first failure."""
+        found = {run.provider: run.failure for run in reversed(self.runs) if run.failure}
+        return found | ({"cpu": self.load_failure} if self.load_failure else {})
+
+    @property
+    def release(self) -> Release | None:
+        return release_of(self.limits.ort_version) if self.limits else None
+
+    @property
+    def providers(self) -> tuple[str, ...]:
+        """Where the model will be deployed."""
+        return self.options.reviewed_providers
+
+    def reviews_cpu_between(self, first: Release, last: Release) -> bool:
+        return "cpu" in self.providers and first <= (self.release or (0, 0)) <= last

@@ -1,0 +1,116 @@
+"""Runs that did not finish, errors that no rule explains, and warnings that need no action."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.messages import EXPLAINED, explains
+from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.ort.messages import meaning_of
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
+from ortdoctor.schema.measurement import Failure, Run
+from ortdoctor.words import counted, listed, quoted, shape_text
+
+_OUTCOMES = {
+    "error": "failed",
+    "crash": "crashed",
+    "timeout": "did not finish in time",
+    "memory": "needed too much memory",
+}
+_ADVICE = {
+    "error": "Give inputs that the model accepts, with `--shape`, `--dim` or `--inputs`.",
+    "crash": "Try another release with `--ort`. If it crashes too, report it to ONNX Runtime.",
+    "timeout": "If the model is merely slow, raise `--budget`; otherwise look for an endless Loop.",
+    "memory": "Give smaller inputs, with `--shape` or `--inputs`.",
+}
+_BELOW_ITS_CAUSE = 1e9  # First among the findings, unless another explains the failure.
+_MOST_UNKNOWN_ERRORS = 3
+
+
+@rule("run-failed")
+def run_failed(evidence: Evidence) -> Iterator[Observation]:
+    failed = {run.provider: run for run in reversed(evidence.runs) if run.failure}
+    for run in failed.values():
+        if run.failure and not _is_explained_elsewhere(run, run.failure, evidence):
+            yield _observed(run, run.failure, evidence)
+
+
+def _is_explained_elsewhere(run: Run, failure: Failure, evidence: Evidence) -> bool:
+    refused = failure is evidence.load_failure and failure.kind in ("error", "crash")
+    return refused or run.fell_back
+
+
+def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
+    guessed = run.provider == "cpu" and all(
+        scenario.source == "chosen" for scenario in evidence.measurements.scenarios
+    )
+    shapes = listed([f"{quoted(name)} {shape_text(shape)}" for name, shape in run.shapes.items()])
+    whose = "the inputs that ortdoctor chose" if guessed else "these inputs"
+    advice = _ADVICE[failure.kind]
+    if (kind := meaning_of(failure).kind) in EXPLAINED and kind != "reshape":
+        guessed = False
+        if failure.kind == "error":
+            advice = f"The finding `{EXPLAINED[kind]}` gives the cause, and what to do."
+    elif run.provider != "cpu" and failure.kind == "error":
+        advice = "The same inputs run on the CPU, so the provider is at fault. Try another release."
+    elif failure.kind == "error" and _leaves_nothing_to_guess(evidence):
+        guessed = False
+        advice = "The inputs have the declared shapes, so the model is most likely faulty. "
+        advice += "Export it again, or try real values with `--inputs`."
+    return Observation(
+        f"On {provider_label(run.provider)}, {failure.stage} {_OUTCOMES[failure.kind]}, so the "
+        "model was not timed.",
+        basis="measured",
+        # Inputs that we made up may be the only thing wrong.
+        severity="note" if guessed and failure.kind == "error" else None,
+        provider=run.provider,
+        details=[f"It was given {whose}: {shapes}."] if shapes else [],
+        quote=failure.message,
+        remedy=Remedy(advice),
+        cost=_BELOW_ITS_CAUSE,
+    )
+
+
+def _leaves_nothing_to_guess(evidence: Evidence) -> bool:
+    """Integers can be out of range, but floats of a fixed shape seldom make a run fail."""
+    facts = evidence.model.facts if evidence.model else None
+    if facts is None or facts.free_dimensions:
+        return False
+    return all(info.shape is not None and info.dtype.startswith("float") for info in facts.inputs)
+
+
+@explains("memory-pattern", "harmless-warning")
+def memory_pattern(message: LogMessage, _: Evidence) -> Observation:
+    return Observation(
+        "DirectML does not use memory patterns, so ORT turned them off. That slows nothing.",
+        provider=message.values["provider"],
+        remedy=Remedy("To silence it, turn the memory pattern off in the session's options."),
+    )
+
+
+@explains("some-on-cpu", "harmless-warning")
+def some_nodes_on_cpu(_: LogMessage, evidence: Evidence) -> Observation | None:
+    if evidence.placement:  # The rules on placement say more.
+        return None
+    return Observation(
+        "Some nodes stayed on the CPU. ORT says so for most models with a free dimension, "
+        "as it keeps shape arithmetic there on purpose. This log does not say which nodes.",
+        remedy=Remedy("Log at severity 0, or run `ortdoctor MODEL --static`, to see which."),
+    )
+
+
+@rule("logged-error")
+def unknown_errors(evidence: Evidence) -> Iterator[Observation]:
+    errors = {m.text: m for m in evidence.messages if m.kind == "unknown"}
+    for message in list(errors.values())[:_MOST_UNKNOWN_ERRORS]:
+        times = f", {counted(message.count, 'time')}" if message.count > 1 else ""
+        yield Observation(
+            f"ORT reported an error that ortdoctor has no explanation for{times}.",
+            basis="measured",
+            quote=message.text,
+            nodes=message.names,
+            remedy=Remedy(
+                "Run `ortdoctor MODEL` with the same `--shape`, to see if it fails there."
+            ),
+        )

@@ -1,1 +1,0 @@
-"""Faults from public bug reports that show in the model file."""

@@ -1,1 +1,0 @@
-"""Rules on what the model file itself shows."""

@@ -1,0 +1,1 @@
+"""Work that another spelling of the graph would do faster."""

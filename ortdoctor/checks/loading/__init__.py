@@ -1,0 +1,1 @@
+"""Models that do not load, or that cost time as they load."""

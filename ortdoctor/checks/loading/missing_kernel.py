@@ -1,0 +1,94 @@
+"""Nodes that the CPU provider cannot run, which stop the model from loading."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ortdoctor.checks.commands import fix_command
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.messages import explains
+from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.model.graph import Graph, Node
+from ortdoctor.model.model import Model
+from ortdoctor.ort.messages import meaning_of
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
+from ortdoctor.schema.placement import CpuNode
+from ortdoctor.words import counted, listed_names
+
+_OWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
+
+
+@model_rule("missing-kernel")
+def missing_kernel(model: Model, evidence: Evidence) -> Iterator[Observation]:
+    failure, nodes = evidence.load_failure, evidence.missing_kernels
+    if evidence.optimized or _too_new(model, evidence):
+        return
+    if not (meaning_of(failure).kind in ("no-kernel", "saved-copy") if failure else nodes):
+        return
+    causes = [detail for detail, _ in Counter(node.detail for node in nodes).most_common()]
+    causes = causes or ["The CPU provider has no kernel for one of the nodes."]
+    names = [node.name for node in nodes]
+    where = f" ({counted(len(names), 'node')}: {listed_names(names, 2)})" if names else ""
+    gpu_only = _runs_where_deployed(names, evidence)
+    yield Observation(
+        f"The model {'loads only on a GPU' if gpu_only else 'cannot load'}{where}. {causes[0]}",
+        basis="measured" if failure else "predicted",
+        severity="note" if gpu_only else None,
+        details=causes[1:],
+        quote=failure.message if failure else "",
+        nodes=names,
+        remedy=None if gpu_only else _remedy(nodes, model, evidence),
+        last_resort=bool(nodes) and all(node.op_type.startswith("Memcpy") for node in nodes),
+    )
+
+
+def _has_doubles(graph: Graph, node: Node) -> bool:
+    return any(graph.value(name).dtype == "float64" for name in (*node.inputs, *node.outputs))
+
+
+def _too_new(model: Model, evidence: Evidence) -> bool:
+    limits, facts = evidence.limits, model.facts
+    return limits is not None and (
+        facts.ir_version > limits.ir_version
+        or any(facts.opsets.get(domain, 0) > most for domain, most in limits.opsets.items())
+    )
+
+
+def _runs_where_deployed(names: list[str], evidence: Evidence) -> bool:
+    """Whether every provider under review is a GPU that takes all these nodes."""
+    if not names or not evidence.placement.keys() >= set(evidence.providers):
+        return False
+    on_cpu = {node.name for found in evidence.placement.values() for node in found.cpu_nodes}
+    return on_cpu.isdisjoint(names)
+
+
+def _remedy(nodes: list[CpuNode], model: Model, evidence: Evidence) -> Remedy:
+    names = {node.name for node in nodes}
+    lacking = [(graph, node) for graph, node in model.graph.walk() if node.name in names]
+    domains = {node.domain for _, node in lacking}
+    if custom := sorted(domains.difference(_OWN_DOMAINS)):
+        return Remedy(
+            f"Register the library that implements {listed_names(custom)} with "
+            "`register_custom_ops_library`, or export with standard operators."
+        )
+    reasons = {node.reason for node in nodes}
+    if reasons == {"type"} and all(_has_doubles(*pair) for pair in lacking):
+        return Remedy("Convert the model to float32.", fix_command(model, evidence, "--float32"))
+    if reasons == {"opset"}:
+        return Remedy("Use a newer ORT, or a lower opset.", fix_command(model, evidence))
+    if "type" in reasons:
+        return Remedy("Cast to a type that it supports, such as float32, or try a newer ORT.")
+    return Remedy("Try a newer ORT, or export the model without this operator.")
+
+
+@explains("no-kernel", "missing-kernel")
+def no_kernel(message: LogMessage, _: Evidence) -> Observation:
+    node = f"the node {listed_names(message.names)}" if message.names else "one of the nodes"
+    return Observation(
+        f"The session could not be created, as no provider has a kernel for {node}. The cause "
+        "is usually its input type, such as float64, which the message does not name.",
+        nodes=message.names,
+        remedy=Remedy(
+            "Run `ortdoctor MODEL --static`, which names the type or opset, and the cure."
+        ),
+    )

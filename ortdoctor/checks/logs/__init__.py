@@ -1,1 +1,0 @@
-"""Explains the warnings and errors in logs."""

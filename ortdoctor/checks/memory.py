@@ -1,0 +1,73 @@
+"""Memory that runs out, or that is never given back."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.environment.directml import integrated_default
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.messages import explains
+from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
+from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.words import size
+
+_LITTLE_AVAILABLE_BYTES = 1_000_000_000
+
+
+_LITTLE_SHARED_BYTES = 8 << 30
+_NOTABLE_BYTES = 32_000_000
+
+
+@rule("low-memory")
+def low_memory(evidence: Evidence) -> Iterator[Observation]:
+    if not (environment := evidence.environment):
+        return
+    available, total = environment.available_memory_bytes, environment.memory_bytes
+    peak = max((run.peak_memory_bytes or 0 for run in evidence.runs), default=0)
+    needed = peak or (evidence.model.facts.weight_bytes if evidence.model else 0)
+    state = f"{size(available)} of the machine's {size(total)} is available"
+    remedy = Remedy("Close other programs, or use a smaller model or batch.")
+    if needed > available:
+        yield Observation(
+            f"The model needs at least {size(needed)}, and only {state}.",
+            # A review without a run is often made far from the machine that will serve.
+            severity="warning" if evidence.runs and not evidence.options.static else "note",
+            remedy=remedy,
+            cost=5,
+        )
+    elif available < _LITTLE_AVAILABLE_BYTES:
+        yield Observation(f"Only {state}, so runs can stall.", severity="note", remedy=remedy)
+    elif total <= _LITTLE_SHARED_BYTES and integrated_default(environment, evidence):
+        message = f"Only {state}, and the integrated GPU takes its memory from that."
+        yield Observation(message, severity="note", remedy=remedy)
+
+
+@rule("arena-growth")
+def arena_growth(evidence: Evidence) -> Iterator[Observation]:
+    if not (arena := evidence.measurements.arena):
+        return
+    kept, without = arena.retained_bytes, arena.retained_without_arena_bytes
+    if kept >= max(2 * without, without + _NOTABLE_BYTES):
+        yield Observation(
+            f"After one run on the largest input, the session keeps {size(kept)} more memory for "
+            f"good. Without its arena, it keeps {size(without)}.",
+            basis="measured",
+            provider="cpu",
+            remedy=Remedy(
+                "Turn the arena off, or give the large runs the run option "
+                "`memory.enable_memory_arena_shrinkage=cpu:0`.",
+                config=SessionConfig(arena=False),
+            ),
+        )
+
+
+@explains("out-of-memory", "out-of-memory")
+def out_of_memory(message: LogMessage, _: Evidence) -> Observation:
+    return Observation(
+        "ORT could not get the memory that it asked for.",
+        nodes=message.names,
+        remedy=Remedy(
+            "Use a smaller batch or input. If memory climbs from run to run, use fewer distinct "
+            "shapes, and on CUDA set `arena_extend_strategy` to `kSameAsRequested`."
+        ),
+    )

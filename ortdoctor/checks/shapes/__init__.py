@@ -1,0 +1,1 @@
+"""Free, declared and data-dependent shapes."""

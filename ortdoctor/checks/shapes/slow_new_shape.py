@@ -1,0 +1,120 @@
+"""What a change of input shape costs, and what padding does about it."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.commands import freeze_command
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.registry import Observation, model_rule, rule
+from ortdoctor.checks.weighing import timing_severity
+from ortdoctor.model.model import Model
+from ortdoctor.providers.registry import get_provider, provider_label
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.measurement import SessionConfig, ShapeStudy
+from ortdoctor.words import duration, listed, quoted
+
+_SLOW_RATIO = 2
+_NOTICEABLE_MS = 10
+_HARMLESS_DIFFERENCE = 1e-3
+
+
+@model_rule("slow-new-shape")
+def slow_new_shape(model: Model, evidence: Evidence) -> Iterator[Observation]:
+    for study in evidence.measurements.shape_studies:
+        steady_ms = (study.steady_ms + study.new_steady_ms) / 2
+        each_change = (
+            study.alternating_ms >= 2 * steady_ms and study.alternating_ms >= steady_ms + 2
+        )
+        # Noise only adds time, so two quick changes of shape refute a slow alternation.
+        each_change &= (study.new_shape_ms + study.return_ms) / 2 >= 1.5 * steady_ms
+        once = study.new_shape_ms >= max(3 * study.new_steady_ms, study.new_steady_ms + 20)
+        once &= not evidence.measurements.disturbed  # It rests on a single run.
+        if not each_change and not once:
+            continue
+        ratio = (
+            study.alternating_ms / steady_ms
+            if each_change
+            else study.new_shape_ms / study.new_steady_ms
+        )
+        advice = "Pad inputs to a few sizes, and run each once at start-up."
+        if each_change:
+            advice = "Pad inputs to one size, or to a few sizes with a session for each."
+        when = "after each change" if each_change else "at each new size"
+        yield Observation(
+            f"On {provider_label(study.provider)}, a run takes {ratio:.1f}x as long "
+            f"{when} of {quoted(study.dimension)}.",
+            basis="measured",
+            severity=timing_severity(evidence, study.provider, costly=True),
+            provider=study.provider,
+            details=[
+                _sequence(study),
+                *_conv_details(model, evidence, study),
+                *bucket_advice(evidence),
+            ],
+            remedy=Remedy(advice, freeze_command(model, evidence), SessionConfig(study.provider)),
+            cost=ratio if each_change else 1.5,
+        )
+
+
+def _sequence(study: ShapeStudy) -> str:
+    old, new = study.sizes
+    return (
+        f"Steady at {old}: {duration(study.steady_ms)}. First at {new}: "
+        f"{duration(study.new_shape_ms)}, then {duration(study.new_steady_ms)}. Back at {old}: "
+        f"{duration(study.return_ms)}. Alternating: {duration(study.alternating_ms)}."
+    )
+
+
+def _conv_details(model: Model, evidence: Evidence, study: ShapeStudy) -> list[str]:
+    if not get_provider(study.provider).plans_convs_by_shape:
+        return []
+    lines = [
+        f"{d.conv_count} Convs depend on it, {d.depthwise_count} of them depthwise."
+        for d in model.facts.free_dimensions
+        if d.label == study.dimension and d.conv_count
+    ]
+    searches = (t for t in evidence.measurements.trials if t.option == "conv-search")
+    return lines + [f"{t.title}: {t.speedup.ratio:.2f}x the speed." for t in searches if t.speedup]
+
+
+@rule("slow-new-shape")
+def new_shape_in_profile(evidence: Evidence) -> Iterator[Observation]:
+    slow = [s for s in evidence.logs if _stalls(s.new_shape_ms or 0, s.same_shape_ms or 0)]
+    for session in sorted(slow, key=lambda s: s.new_shape_ms or 0)[-1:]:
+        provider = next(iter(session.providers), "cpu")
+        yield Observation(
+            f"On {provider_label(provider)}, a run took {duration(session.new_shape_ms or 0)} "
+            f"after a change of shape, and {duration(session.same_shape_ms or 0)} when the same "
+            "shape came again.",
+            basis="measured",
+            provider=provider,
+            remedy=Remedy(
+                "Pad the inputs to a few fixed sizes, with one session for each. On TensorRT, set "
+                "`trt_profile_min_shapes` and `trt_profile_max_shapes` to cover them all."
+            ),
+            cost=_SLOW_RATIO,
+        )
+
+
+def _stalls(slow_ms: float, usual_ms: float) -> bool:
+    return slow_ms >= max(_SLOW_RATIO * usual_ms, usual_ms + _NOTICEABLE_MS)
+
+
+def bucket_advice(evidence: Evidence) -> list[str]:
+    for study in evidence.measurements.shape_studies:
+        if not (buckets := study.buckets):
+            continue
+        sizes = listed([str(size) for size in buckets.sizes])
+        lines = [
+            f"Padding {quoted(study.dimension)} up to the sizes {sizes} wastes "
+            f"{buckets.padding_waste:.0%} of the work on average."
+        ]
+        if (moved := buckets.output_difference) is None:
+            return [*lines, "Whether padding changes the outputs could not be checked."]
+        if moved > _HARMLESS_DIFFERENCE:
+            effect = f"by up to {moved:.0%} of their largest value" if moved >= 0.01 else "slightly"
+            return [
+                *lines,
+                f"Padding with zeros changed the outputs {effect}: check your accuracy.",
+            ]
+        return [*lines, "Padding with zeros left the outputs as they were."]
+    return []

@@ -1,0 +1,1 @@
+"""Time that goes elsewhere than into the model's arithmetic."""

@@ -1,0 +1,87 @@
+"""Session options that do not suit this model or machine, and a machine too busy to tell."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.messages import explains
+from ortdoctor.checks.registry import Observation, model_rule, rule
+from ortdoctor.model.model import Model
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
+from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.words import counted
+
+_WORTHWHILE_GAIN = 1.15
+
+
+@model_rule("thread-settings")
+def thread_settings(_: Model, evidence: Evidence) -> Iterator[Observation]:
+    found, machine = evidence.measurements, evidence.environment
+    trials = [found.best_trial("threads"), found.best_trial("spinning")]
+    best = max(filter(None, trials), key=lambda trial: trial.gain, default=None)
+    won = best if best and best.gain >= _WORTHWHILE_GAIN and not found.disturbed else None
+    if machine and machine.usable_cores < machine.physical_cores:
+        usable = max(1, int(machine.usable_cores))
+        yield Observation(
+            f"ONNX Runtime starts a thread for each of {machine.physical_cores} cores, but this "
+            f"process may use only {machine.usable_cores:g}.",
+            basis="measured" if won else "static",
+            severity="warning" if won else None,
+            provider="cpu",
+            remedy=Remedy(
+                f"Use {won.title.lower() if won else counted(usable, 'thread')}.",
+                config=won.config if won else SessionConfig(threads=usable),
+                speedup=won.speedup if won else None,
+            ),
+        )
+    elif won:
+        yield Observation(
+            f"With {won.title.lower()}, this model runs {won.gain:.2f}x faster on this machine.",
+            basis="measured",
+            provider="cpu",
+            remedy=Remedy(f"Use {won.title.lower()}.", config=won.config, speedup=won.speedup),
+        )
+
+
+@rule("faster-option")
+def faster_option(evidence: Evidence) -> Iterator[Observation]:
+    """Options that no rule of their own reports."""
+    found = evidence.measurements
+    for trial in found.trials:
+        own_rule = trial.option in ("threads", "spinning", "fixed-shapes") or trial.config.state
+        if trial.config == found.best_config and trial.gain >= _WORTHWHILE_GAIN and not own_rule:
+            yield Observation(
+                f"On {provider_label(trial.config.provider)}, one session option makes this model "
+                f"{trial.gain:.2f}x faster: {trial.title}.",
+                basis="measured",
+                provider=trial.config.provider,
+                remedy=Remedy("Set it up like this.", config=trial.config, speedup=trial.speedup),
+            )
+            return
+
+
+@explains("affinity", "thread-settings")
+def affinity(_: LogMessage, __: Evidence) -> Observation:
+    return Observation(
+        "ORT sized its thread pool for the whole machine, and failed to pin threads to cores "
+        "that this process may not use. The extra threads compete for the cores that it has.",
+        severity="warning",
+        provider="cpu",
+        remedy=Remedy(
+            "Set `intra_op_num_threads` to the number of cores that the process may use."
+        ),
+        cost=2,
+    )
+
+
+@rule("busy-machine")
+def busy_machine(evidence: Evidence) -> Iterator[Observation]:
+    if evidence.measurements.disturbed:
+        yield Observation(
+            f"Other programs took up to {evidence.measurements.busy_share:.0%} of the CPU during "
+            "the measurements, so the times are too high and small differences are hidden.",
+            basis="measured",
+            remedy=Remedy("Run this again on an idle machine."),
+            cost=1000,
+        )

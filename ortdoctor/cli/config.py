@@ -1,0 +1,111 @@
+"""Settings from `ortdoctor.toml`, or from `[tool.ortdoctor]` in `pyproject.toml`."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from ortdoctor.checks.pages import page
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.providers.registry import parse_provider
+from ortdoctor.report.gate import FailOn
+from ortdoctor.text import decoded, read_bytes
+from ortdoctor.words import split_names
+
+_LIMIT_BYTES = 10**6
+_HINTS = {
+    "fail-on": " Choose error, warning or never.",
+    "ort": ' Put it in quotes, as in ort = "1.22".',
+    "dim": ' Write it as dim = ["batch=1"].',
+    "shape": ' Write it as shape = ["x=1,3,48,320"].',
+}
+
+
+class Config(msgspec.Struct, rename="kebab"):
+    """Each key stands in for the flag of the same name, unless that flag is given."""
+
+    select: list[str] | str | None = None
+    ignore: list[str] | str | None = None
+    fail_on: FailOn | None = None
+    baseline: str | None = None
+    redact: bool | None = None
+    provider: list[str] | str | None = None
+    shape: list[str] | str | None = None
+    dim: list[str] | str | None = None
+    static: bool | None = None
+    budget: Annotated[float, msgspec.Meta(gt=0, le=10**6)] | None = None
+    ort: str | None = None
+    no_install: bool | None = None
+    python: str | None = None
+
+
+def load_config(named: Path | None, start: Path) -> Config:
+    """The file that the user named, or else the nearest one in `start` or a folder above it."""
+    if named:
+        table = _table(named)
+        if table is None:
+            raise OrtDoctorError(f"{named} has no [tool.ortdoctor] table. Add one.")
+        return _config(table, named)
+    for folder in (start, *start.parents):
+        for path in (folder / "ortdoctor.toml", folder / "pyproject.toml"):
+            if path.is_file() and (table := _table(path)) is not None:
+                # Checking out a stranger's repository must not decide what gets executed.
+                if "python" in table:
+                    raise OrtDoctorError(
+                        f"{path} sets `python`, but a file that was merely found may not name a "
+                        "program to run. Use --python, or name the file with --config."
+                    )
+                return _config(table, path)
+        if (folder / ".git").exists():
+            break
+    return Config()
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    data = read_bytes(path, _LIMIT_BYTES)
+    shared = path.name == "pyproject.toml"
+    if shared and b"ortdoctor" not in data.replace(b"\0", b""):
+        return None
+    import tomllib
+
+    try:
+        document = tomllib.loads(decoded(data))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise OrtDoctorError(f"{path} is not valid TOML: {error}.") from error
+    tools = document.get("tool")
+    table = tools.get("ortdoctor") if isinstance(tools, dict) else None
+    if isinstance(table, dict):
+        return table
+    return None if shared else document
+
+
+def _config(table: dict[str, Any], path: Path) -> Config:
+    keys = Config.__struct_encode_fields__
+    for key in table:
+        if key not in keys:
+            close = difflib.get_close_matches(key.lower(), keys, n=1, cutoff=0.7)
+            hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
+            raise OrtDoctorError(f"{path} has the unknown key {key!r}. {hint}")
+    try:
+        config = msgspec.convert(table, Config)
+    except msgspec.ValidationError as error:
+        hint = next((text for key, text in _HINTS.items() if f"`$.{key}" in str(error)), "")
+        raise OrtDoctorError(f"{path}: {str(error).replace('$.', '')}.{hint}") from error
+    _check_names(config, path)
+    if config.baseline:
+        config.baseline = str(path.parent / config.baseline)
+    if config.python and Path(config.python).name != config.python:
+        config.python = str(path.parent / config.python)
+    return config
+
+
+def _check_names(config: Config, path: Path) -> None:
+    """Here, the message can name the file, which the user may not know was read."""
+    lookups = ((page, config.select), (page, config.ignore), (parse_provider, config.provider))
+    try:
+        for look_up, given in lookups:
+            for name in split_names(given):
+                look_up(name)
+    except OrtDoctorError as error:
+        raise OrtDoctorError(f"{path}: {error}") from error

@@ -1,0 +1,1 @@
+"""Runs a variant, and compares, bisects or races variants. Every diagnosis is built from these."""

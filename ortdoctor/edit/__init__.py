@@ -1,0 +1,1 @@
+"""The graph editor, opset conversion and saving."""

@@ -1,0 +1,102 @@
+"""Newer operators, written with older ones.
+
+ONNX defines most of them as functions, and those bodies are inlined instead. These have no body,
+or one that ONNX Runtime would not fuse back into a single kernel.
+"""
+
+import math
+
+import onnx_ir as ir
+
+from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapters
+
+_HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+
+
+def _mean(edit: NodeEdit, value: ir.Value, axes: list[int]) -> ir.Value:
+    if edit.opset >= 18:
+        return edit.op("ReduceMean", value, edit.constant(axes))
+    return edit.op("ReduceMean", value, axes=axes)
+
+
+def _normalized(
+    edit: NodeEdit, value: ir.Value, axes: list[int], *, centre: bool = True
+) -> ir.Value:
+    widen = edit.dtype() in _HALVES and edit.attribute("stash_type", 1) == ir.DataType.FLOAT
+    dtype = ir.DataType.FLOAT if widen else edit.dtype()
+    if widen:
+        value = edit.op("Cast", value, to=dtype)
+    if centre:
+        value = edit.op("Sub", value, _mean(edit, value, axes))
+    variance = _mean(edit, edit.op("Pow", value, edit.constant(2, dtype)), axes)
+    epsilon = edit.constant(edit.attribute("epsilon", 1e-5), dtype)
+    value = edit.op("Div", value, edit.op("Sqrt", edit.op("Add", variance, epsilon)))
+    return edit.op("Cast", value, to=edit.dtype()) if widen else value
+
+
+def _layer_norm(edit: NodeEdit) -> None:
+    if edit.uses_output(1):
+        raise Blocked("also returns its statistics, for which there is no adapter")
+    axis = edit.attribute("axis", -1)
+    axes = list(range(axis if axis < 0 else axis - edit.rank(), 0))
+    centre = edit.node.op_type == "LayerNormalization"
+    result = edit.op("Mul", _normalized(edit, edit.operand(0), axes, centre=centre), edit.input(1))
+    edit.replace(edit.op("Add", result, bias) if (bias := edit.input(2)) else result)
+
+
+def _group_norm(edit: NodeEdit) -> None:
+    """Opset 21 scales each channel, where the deprecated opset 18 scales each group."""
+    groups, x = edit.attribute("num_groups"), edit.operand(0)
+    grouped = _normalized(edit, edit.op("Reshape", x, edit.constant([0, groups, -1])), [-1])
+    if edit.opset == 20:
+        grouped = edit.op("Reshape", grouped, edit.op("Shape", x))
+        grouped = edit.op("Reshape", grouped, edit.constant([0, 0, -1]))
+    scale, bias = (edit.op("Reshape", edit.input(i), edit.constant([-1, 1])) for i in (1, 2))
+    result = edit.op("Add", edit.op("Mul", grouped, scale), bias)
+    edit.replace(edit.op("Reshape", result, edit.op("Shape", x)))
+
+
+def _gelu(edit: NodeEdit) -> None:
+    def number(value: float) -> ir.Value:
+        return edit.constant(value, edit.dtype())
+
+    x = edit.operand(0)
+    if edit.attribute("approximate") == "tanh":
+        cubic = edit.op("Mul", edit.op("Pow", x, number(3)), number(0.044715))
+        inner = edit.op("Mul", edit.op("Add", x, cubic), number(math.sqrt(2 / math.pi)))
+        gate = edit.op("Tanh", inner)
+    else:
+        gate = edit.op("Erf", edit.op("Div", x, number(math.sqrt(2))))
+    half = edit.op("Mul", x, number(0.5))
+    edit.replace(edit.op("Mul", half, edit.op("Add", gate, number(1))))
+
+
+def _trilu(edit: NodeEdit) -> None:
+    x, shape = edit.operand(0), edit.op("Shape", edit.input(0))
+
+    def indices(axis: int) -> ir.Value:
+        length = edit.op("Gather", shape, edit.constant(axis))
+        return edit.op("Range", edit.constant(0), length, edit.constant(1))
+
+    diagonals = edit.op("Sub", indices(-1), edit.op("Unsqueeze", indices(-2), edit.constant([1])))
+    relation = "GreaterOrEqual" if edit.attribute("upper", 1) else "LessOrEqual"
+    kept = edit.op(relation, diagonals, edit.input(1) or edit.constant(0))
+    if edit.dtype() == ir.DataType.BOOL:  # ORT has no Where for booleans.
+        edit.replace(edit.op("And", kept, x))
+    else:
+        edit.replace(edit.op("Where", kept, x, edit.constant(0, edit.dtype())))
+
+
+def _cast_like(edit: NodeEdit) -> None:
+    edit.replace(edit.op("Cast", edit.input(0), to=edit.dtype(1)))
+
+
+SPELT_OUT: OpsetAdapters = {
+    ("Trilu", 14): _trilu,
+    ("CastLike", 15): _cast_like,
+    ("LayerNormalization", 17): _layer_norm,
+    ("GroupNormalization", 18): _group_norm,
+    ("Gelu", 20): _gelu,
+    ("GroupNormalization", 21): _group_norm,
+    ("RMSNormalization", 23): _layer_norm,
+}

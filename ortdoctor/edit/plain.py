@@ -1,0 +1,67 @@
+"""An editable model as a plain Graph, so that a rewrite can use the matcher of its rule."""
+
+import onnx_ir as ir
+
+from ortdoctor.edit.queries import constant, is_op, rank, size, stored_tensor
+from ortdoctor.model.graph import Graph, Node, Value
+from ortdoctor.model.spellings import Array
+
+_DTYPES = {ir.DataType.FLOAT: "float32", ir.DataType.DOUBLE: "float64"}
+_PLAIN_ATTRIBUTES = (ir.AttributeType.INT, ir.AttributeType.INTS)
+
+
+class PlainView:
+    """A snapshot. Its constants hold no data, which `read` gives."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self.nodes: dict[Node, ir.Node] = {}
+        self._names: dict[ir.Value, str] = {}
+        self._values: dict[str, ir.Value] = {}
+        self.graph = self._graph(model.graph, dict(model.opset_imports), None)
+
+    def read(self, name: str) -> Array | None:
+        return constant(self._values[name])
+
+    def _graph(self, source: ir.Graph, opsets: dict[str, int], parent: Graph | None) -> Graph:
+        graph = Graph(opsets, outputs=list(map(self._name, source.outputs)), parent=parent)
+        for value in (*source.inputs, *source.initializers.values()):
+            self._add_value(graph, value)
+        for node in source:
+            for value in node.outputs:
+                self._add_value(graph, value)
+            if not is_op(node, "Constant"):
+                graph.nodes.append(self._node(node, graph))
+        return graph
+
+    def _node(self, source: ir.Node, graph: Graph) -> Node:
+        inputs, outputs = (tuple(map(self._name, side)) for side in (source.inputs, source.outputs))
+        node = Node(source.name or "", source.op_type, source.domain, inputs, outputs)
+        for name, attribute in source.attributes.items():
+            if attribute.type == ir.AttributeType.GRAPH:
+                node.subgraphs[name] = self._graph(attribute.as_graph(), graph.opsets, graph)
+            elif attribute.type in _PLAIN_ATTRIBUTES:
+                node.attributes[name] = attribute.value
+        self.nodes[node] = source
+        return node
+
+    def _add_value(self, graph: Graph, value: ir.Value) -> None:
+        if (tensor := stored_tensor(value)) is not None:
+            graph.constants[self._name(value)] = Value(
+                _dtype(tensor.dtype), tuple(tensor.shape.numpy())
+            )
+        else:
+            sizes = tuple(size(value, axis) for axis in range(rank(value) or 0))
+            shape = None if value.shape is None else sizes
+            graph.values[self._name(value)] = Value(_dtype(value.dtype), shape)
+
+    def _name(self, value: ir.Value | None) -> str:
+        """A number, since sibling branches can use one name for different tensors."""
+        if value is None:
+            return ""
+        name = self._names.setdefault(value, str(len(self._names)))
+        self._values[name] = value
+        return name
+
+
+def _dtype(dtype: ir.DataType | None) -> str | None:
+    return None if dtype is None else _DTYPES.get(dtype, dtype.name.lower())

@@ -1,0 +1,1 @@
+"""Each says what it needs and costs, and returns a record."""

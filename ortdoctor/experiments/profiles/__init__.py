@@ -1,0 +1,1 @@
+"""From a profiler's trace to where the time goes."""

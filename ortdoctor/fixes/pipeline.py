@@ -1,0 +1,255 @@
+"""The stages of a fix, for `fix` and for the preview in `check` alike.
+
+The named fixes are applied and proven. The search then tries the rewrites on their result. A fix
+that comes last is proven on top of that, and the whole is set against the original.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+
+from ortdoctor.compare.metrics import FLOAT32
+from ortdoctor.compare.race import Racer
+from ortdoctor.compare.reference import Reference
+from ortdoctor.compare.variant import Variant
+from ortdoctor.edit.editor import Target
+from ortdoctor.edit.refusal import Refusal
+from ortdoctor.edit.versions import opset_of
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.fixes.fix import Applied, Draft, Fix, Job
+from ortdoctor.fixes.known import Known
+from ortdoctor.fixes.outcome import cautions, proof_warnings, record_race, summary_of
+from ortdoctor.fixes.portability import Placements, added_ort_operators, runs_everywhere, setbacks
+from ortdoctor.fixes.proof.cases import choose_cases, runnable_scenarios
+from ortdoctor.fixes.proof.prover import Prover, chained, objection_to
+from ortdoctor.fixes.request import Request
+from ortdoctor.fixes.search.candidates import Builder
+from ortdoctor.fixes.search.screening import Screening
+from ortdoctor.fixes.search.selection import Search, Winner
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.client import DEFAULT_TIMEOUT_S
+from ortdoctor.ort.messages import meaning_of
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.session import Feeds, load_failure
+from ortdoctor.placement.predict import predict
+from ortdoctor.progress import Budget, OutOfTime
+from ortdoctor.releases import release_of
+from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
+from ortdoctor.schema.measurement import SessionConfig
+
+_SEARCH_SHARE = 0.75
+"""Of what is left, when the result must still be set against the original."""
+_LAST_RACE_S = 10
+
+
+def job_for(bench: Bench, request: Request, *, loads: bool = True) -> Job:
+    version, providers = bench.limits.ort_version, bench.options.reviewed_providers
+    target = Target(
+        release_of(version), lambda op_type: runs_everywhere(op_type, providers, version)
+    )
+    # A fix that was asked for by name is finished even on a short budget.
+    timeout_s = max(DEFAULT_TIMEOUT_S, bench.options.budget_s)
+    return Job(
+        bench.worker,
+        bench.limits,
+        target,
+        bench.file.skeleton,
+        loads,
+        request.asked,
+        bench.options.workload,
+        timeout_s,
+    )
+
+
+class Pipeline:
+    """`run` fills in `outcome`, and returns the model to write, if there is one."""
+
+    def __init__(self, bench: Bench, request: Request, known: Known, budget: Budget) -> None:
+        self._bench, self._request, self._known, self._budget = bench, request, known, budget
+        self.job, self.workload = job_for(bench, request, loads=known.loads), bench.workload
+        config = SessionConfig(threads=request.threads)
+        self.original = Variant(bench.worker, bench.file.skeleton, config, self.job.timeout_s)
+        before = summary_of(self.original.model, known.placement)
+        before.file_bytes = bench.facts.file_bytes
+        self.outcome = FixOutcome("no-gain", [], before)
+        self.applied: dict[Fix, FixStep] = {}
+        """The fixes that were not left to the search."""
+        self.cut_short = False
+        """More time might have found a better choice."""
+        self._rewrites = request.rewrites_for(bench.workload.model)
+        self._kept_rewrites: list[Fix] = []
+        self._on_trial: FixStep | None = None
+        self._predict = cache(self._placements)
+        if self._rewrites:
+            bench.worker.tools()  # It starts up while the proof's cases run.
+
+    def run(self) -> Skeleton | None:
+        """Raises Refusal or WorkerError, which `refuse` turns into the outcome."""
+        fixes = self._request.named_fixes
+        last = [fix for fix in fixes if fix.comes_last]
+        result = self._loadable(
+            self._with([fix for fix in fixes if fix not in last], self.original.model)
+        )
+        reference = self._reference(result)
+        first = prover = self._first_prover(reference)
+        proofs = [self._prove(first, result, self.outcome.steps)] if self.outcome.steps else []
+        unraced = bool(proofs or last)
+        if proofs:
+            prover = Prover(Reference(self.original.with_model(result), reference.cases))
+        if self._rewrites and (winner := self._search(prover, _SEARCH_SHARE if unraced else 1)):
+            result, later = winner.candidate.model, winner.proof
+        else:
+            later = None
+        if last:
+            result = self._with(last, result)
+            later = self._prove(
+                prover, result, [self.applied[fix] for fix in last if fix in self.applied]
+            )
+        if not (proofs := proofs + ([later] if later else [])):
+            return None
+        self.outcome.proof = proofs[0] if len(proofs) == 1 else self._overall(first, result, proofs)
+        self._compare(result, reference.cases[0] if unraced else None)
+        return result
+
+    def refuse(self, refusal: Refusal) -> None:
+        """The step that was being made or proven is to blame, or else the first stands for all."""
+        outcome = self.outcome
+        outcome.steps = outcome.steps or [FixStep("run", "Run the model", "refused")]
+        kept = [step for step in outcome.steps if step.status == "kept"]
+        for step in kept:
+            step.status, step.reason, step.speedup = "dropped", "No model was written.", None
+        blamed = self._on_trial or (kept or outcome.steps)[0]
+        blamed.status, blamed.reason, blamed.quote = "refused", refusal.reason, refusal.quote
+        outcome.status, outcome.speedup, outcome.after, outcome.warnings = "refused", None, None, []
+
+    def _with(self, fixes: Iterable[Fix], model: Skeleton) -> Skeleton:
+        for fix in fixes:
+            self._bench.progress.step(fix.title)
+            draft, step = Draft(self.job, model), FixStep(fix.id, fix.title, "kept", change_count=1)
+            try:
+                change = fix.apply(draft)
+            except (Refusal, WorkerError):
+                self.outcome.steps.append(step)
+                self._on_trial = step
+                raise
+            if change:
+                self._record(fix, change)
+                model = draft.skeleton
+        return model
+
+    def _record(self, fix: Fix, change: Applied) -> None:
+        self.applied[fix] = FixStep(
+            fix.id, change.title or fix.title, "kept", change.note, change.count
+        )
+        self.outcome.steps.append(self.applied[fix])
+        self.outcome.warnings += dict.fromkeys(change.warnings)
+
+    def _loadable(self, model: Skeleton) -> Skeleton:
+        """The model, with a rewrite if that takes away an operator that has no kernel."""
+        worker = self._bench.worker
+        if self._known.loads and not self.applied:
+            return model
+        if (failure := load_failure(worker, model)) is None:
+            if self._bench.file.defects and not self.applied:  # Reading it was enough to mend it.
+                self.outcome.steps.append(
+                    FixStep("rename-nodes", "Give each node a name of its own", "kept")
+                )
+            return model
+        for fix in self._rewrites if meaning_of(failure).kind == "no-kernel" else ():
+            draft = Draft(self.job, model)
+            if (change := fix.apply(draft)) and load_failure(worker, draft.skeleton) is None:
+                self._record(fix, replace(change, note="The model does not load without it."))
+                return draft.skeleton
+        limits, advice = self._bench.limits, "Run `ortdoctor check` on the original to see why."
+        if opset_of(model.proto) > (highest := limits.opsets["ai.onnx"]):
+            advice = f"ORT {limits.ort_version} loads opsets up to {highest}."
+        subject = "The result" if self.applied else "The model"
+        raise Refusal(f"{subject} does not load. {advice}", failure.message)
+
+    def _reference(self, result: Skeleton) -> Reference:
+        """The proof's cases, run on the original if it loads."""
+        variant = self.original if self._known.loads else self.original.with_model(result)
+        if not (self._known.loads and self._known.runs_every_scenario):
+            self._bench.progress.step("Finding inputs that work")
+            self.workload, warnings = runnable_scenarios(variant, self.workload, self._budget)
+            self.outcome.warnings += warnings
+        self._bench.progress.step("Running the proof's cases")
+        return choose_cases(variant, self.workload, result, self._budget)
+
+    def _first_prover(self, reference: Reference) -> Prover:
+        if not self._known.loads:
+            reference = Reference(replace(self.original, by_evaluator=True), reference.cases)
+        rounding = [fix.rounding(self.workload.model) for fix in self.applied]
+        return Prover(reference, replace(FLOAT32, allowed=max([FLOAT32.allowed, *rounding])))
+
+    def _prove(self, prover: Prover, candidate: Skeleton, steps: list[FixStep]) -> Proof:
+        self._bench.progress.step("Proving that the outputs are the same")
+        self._on_trial = next(iter(steps), None)
+        proof = prover.prove(candidate, [*self.applied, *self._kept_rewrites])
+        for step in steps:
+            step.proof = proof
+        if objection := objection_to(proof, self._request.allow_unproven):
+            self.outcome.proof = proof
+            raise Refusal(objection)
+        self._on_trial = None
+        return proof
+
+    def _search(self, prover: Prover, share: float) -> Winner | None:
+        base, budget, progress = (
+            prover.original.variant.model,
+            self._budget.share(share),
+            self._bench.progress,
+        )
+        search = Search(
+            Builder(self.job, base, budget),
+            Screening(prover, self.workload, self._predict, progress, self._request.allow_unproven),
+            Racer(self.original, prover.original.cases[: len(self.workload.cases)]),
+            budget,
+            progress,
+            self._known.operator_shares,
+        )
+        try:
+            search.run(self._rewrites)
+            self.cut_short = search.cut_short
+        except OutOfTime:
+            self.cut_short = True
+        self.outcome.steps += search.steps
+        if winner := search.winner:
+            self._kept_rewrites = list(winner.candidate.changes)
+            self.outcome.speedup = winner.speedup
+            self.outcome.warnings += cautions(self._kept_rewrites)
+        return winner
+
+    def _overall(self, first: Prover, result: Skeleton, proofs: list[Proof]) -> Proof:
+        direct = first.prove(result, [*self.applied, *self._kept_rewrites])
+        if direct.verdict == "different" and self._known.loads:
+            raise Refusal(f"The fixes pass apart, but not together. {direct.method}")
+        return direct if direct.verdict == "equal" else chained(*proofs)
+
+    def _placements(self, model: Skeleton) -> Placements:
+        bench = self._bench
+        return predict(
+            bench.worker, model, bench.options.reviewed_providers, bench.limits.ort_version
+        )
+
+    def _compare(self, result: Skeleton, race_on: Feeds | None) -> None:
+        """`race_on` is None if the search has raced this very model against the original."""
+        outcome, after = self.outcome, self._predict(result)
+        outcome.after = summary_of(result, after)
+        outcome.ort_only_operators = added_ort_operators(self.original.model.proto, result.proto)
+        outcome.warnings += proof_warnings(outcome.proof)
+        if not self._known.loads:
+            outcome.speedup = None
+            return
+        if race_on is not None:
+            if setback := setbacks(self._known.placement, after):
+                outcome.warnings.append(f"The result {setback}.")
+            self._bench.progress.step("Racing against the original")
+            budget = self._budget.share(1, at_most=_LAST_RACE_S)
+            [outcome.speedup] = Racer(self.original, [race_on]).race(
+                self.original.model, result, budget
+            )
+        if outcome.speedup:
+            record_race(outcome, outcome.speedup)
+            if outcome.speedup.verdict == "slower":
+                outcome.warnings.append(f"The result is {1 / outcome.speedup.ratio:.2f}x slower.")

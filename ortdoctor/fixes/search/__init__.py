@@ -1,0 +1,1 @@
+"""Finds the set of rewrites that is proven, and faster."""

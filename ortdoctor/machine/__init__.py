@@ -1,0 +1,1 @@
+"""The hardware, the operating system, and what is installed on it."""

@@ -1,1 +1,0 @@
-"""Timed experiments on a live runtime."""

@@ -1,0 +1,33 @@
+"""Makes random operators repeat."""
+
+import zlib
+
+from onnx import helper
+
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.model.walk import all_nodes, copy_of
+
+_SEEDABLE = {
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    *("Bernoulli", "Multinomial"),
+}
+_RANDOM = _SEEDABLE | {"Sampling"}
+
+
+def is_random(source: Skeleton) -> bool:
+    return any(node.op_type in _RANDOM for node in all_nodes(source.proto.graph.node))
+
+
+def seeded(source: Skeleton) -> Skeleton:
+    """Two fresh sessions on seeded models draw the same numbers if they run the same cases.
+
+    ORT's global seed would not do: it is mixed with the node's index, which rewrites change.
+    """
+    if not is_random(source):
+        return source
+    proto = copy_of(source.proto)
+    for node in all_nodes(proto.graph.node):
+        if node.op_type in _SEEDABLE and all(given.name != "seed" for given in node.attribute):
+            seed = zlib.crc32(node.output[0].encode()) % 2**20  # It must fit a float32.
+            node.attribute.append(helper.make_attribute("seed", float(seed)))
+    return Skeleton(proto, source.data_folder)

@@ -1,0 +1,58 @@
+"""What the user asked for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ortdoctor.providers.registry import DEFAULT_PROVIDERS
+
+CHECK_BUDGET_S = 30.0
+FIX_BUDGET_S = 120.0
+
+
+@dataclass(frozen=True)
+class RuntimeOptions:
+    python: Path | None = None
+    ort: str | None = None
+    install: bool = True
+
+
+@dataclass(frozen=True)
+class WorkloadOptions:
+    shapes: list[dict[str, tuple[int, ...]]] = field(default_factory=list)
+    """One entry per scenario."""
+    dims: dict[str, int] = field(default_factory=dict)
+    input_files: list[Path] = field(default_factory=list)
+
+    def flags(self) -> list[str]:
+        pairs = [
+            ("--shape", f"{name}={','.join(map(str, shape))}")
+            for scenario in self.shapes
+            for name, shape in scenario.items()
+        ]
+        pairs += [("--dim", f"{name}={size}") for name, size in self.dims.items()]
+        pairs += [("--inputs", file.name) for file in self.input_files]
+        return [word for pair in pairs for word in pair]
+
+
+@dataclass(frozen=True)
+class Options:
+    runtime: RuntimeOptions = field(default_factory=RuntimeOptions)
+    workload: WorkloadOptions = field(default_factory=WorkloadOptions)
+    providers: tuple[str, ...] = ()
+    """The providers that the user named; empty when they named none."""
+    static: bool = False
+    budget_s: float = CHECK_BUDGET_S
+
+    @property
+    def reviewed_providers(self) -> tuple[str, ...]:
+        return self.providers or DEFAULT_PROVIDERS
+
+    def flags(self, default_budget_s: float = CHECK_BUDGET_S) -> list[str]:
+        """The command-line flags that give these options, with files by their names alone."""
+        pairs = [("--provider", provider) for provider in self.providers]
+        pairs += [("--ort", self.runtime.ort)] if self.runtime.ort else []
+        pairs += [("--python", self.runtime.python.name)] if self.runtime.python else []
+        pairs += [("--budget", f"{self.budget_s:g}")] if self.budget_s != default_budget_s else []
+        words = [word for pair in pairs for word in pair]
+        static = ["--static"] if self.static else []
+        return static + words + self.workload.flags()

@@ -1,0 +1,103 @@
+"""What is known of the machine, the runtime, and which of its providers really start."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from onnx import parser
+
+from ortdoctor.machine.adapters import list_adapters
+from ortdoctor.machine.packages import find_installation
+from ortdoctor.machine.system import describe_machine
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.logs.lines import log_lines
+from ortdoctor.ort.messages import missing_library
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.session import Session
+from ortdoctor.ort.worker.runtime import describe
+from ortdoctor.ort.worker.surroundings import cuda_device, plugin_device_type, search_path
+from ortdoctor.providers.provider import Device, DeviceClues, Provider
+from ortdoctor.providers.registry import PROVIDERS, get_provider, provider_id
+from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
+from ortdoctor.schema.measurement import SessionConfig
+
+_IMPORT_TIMEOUT_S = 30
+_PROBE = '<ir_version: 8, opset_import: ["": 13]> probe (float[4] x) => (float[4] y) {y = Relu(x)}'
+_START_TIMEOUT_S = 60
+# Azure's provider calls a remote service, and runs no nodes.
+_NOT_PROBED = ("cpu", "AzureExecutionProvider")
+
+
+def inspect_environment(worker: Worker | None, *, probe: bool) -> Environment:
+    """`probe` also lists the GPUs and starts each provider, which can restart the worker."""
+    environment = describe_machine()
+    if probe:
+        environment.adapters = list_adapters()
+    if worker is None:
+        return environment
+    _add_packages(environment, worker)
+    try:
+        environment.runtime = worker.info
+    except WorkerError:
+        environment.import_problem = _import_problem(worker)
+        return environment
+    if probe:
+        environment.providers = _probe_providers(worker, environment.adapters)
+    return environment
+
+
+def _import_problem(worker: Worker) -> str:
+    """Tried once more, since a process that was killed as it started is no broken runtime."""
+    worker.restart()
+    try:
+        worker.remote(describe, "importing onnxruntime", _IMPORT_TIMEOUT_S)()
+    except WorkerError as error:
+        return error.failure.message
+    return ""
+
+
+def _add_packages(environment: Environment, worker: Worker) -> None:
+    with suppress(WorkerError):  # It is no working Python, which `worker.info` then says.
+        folders = worker.remote(search_path, "listing the packages")()
+        installation = find_installation([Path(folder) for folder in folders])
+        environment.packages = installation.packages
+        environment.libraries = [
+            library for one in PROVIDERS.values() for library in one.find_libraries(installation)
+        ]
+        environment.runtime_packages = installation.runtimes
+
+
+def _probe_providers(worker: Worker, adapters: list[Adapter]) -> list[ProviderStatus]:
+    """ORT lists a provider, and then runs on the CPU without raising."""
+    listed = map(provider_id, worker.info.providers)
+    statuses = [_status(worker, name, adapters) for name in listed if name not in _NOT_PROBED]
+    if any(status.starts for status in statuses):
+        worker.restart()  # A started device would make the next session look quick to create.
+    return statuses
+
+
+def _status(worker: Worker, provider: str, adapters: list[Adapter]) -> ProviderStatus:
+    if not worker.process.alive:
+        worker.restart()
+    log_start = len(worker.process.log.read_bytes())
+    probe, config = Skeleton(parser.parse_model(_PROBE), worker.scratch), SessionConfig(provider)
+    try:
+        with Session(worker, probe, config, timeout_s=_START_TIMEOUT_S) as session:
+            if provider in session.providers:
+                device, software = _device(worker, get_provider(provider), adapters)
+                return ProviderStatus(provider, True, device=device, software_device=software)
+        problem = ""
+    except WorkerError as error:
+        problem = error.failure.message
+    log = worker.process.read_log(log_start)
+    logged = next((line.text for line in log_lines(log) if line.severity in ("W", "E")), "")
+    library = missing_library(f"{log}\n{problem}")
+    problem = f"{library} cannot be loaded" if library else problem or logged
+    return ProviderStatus(provider, False, problem=problem, missing_library=library)
+
+
+def _device(worker: Worker, provider: Provider, adapters: list[Adapter]) -> Device:
+    stage = "naming the device"
+    cuda_name = worker.remote(cuda_device, stage)() if provider.uses_cuda_libraries else ""
+    plugin_type = worker.remote(plugin_device_type, stage)(provider.ort_name)
+    return provider.describe_device(DeviceClues(adapters, plugin_type, cuda_name))

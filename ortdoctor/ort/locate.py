@@ -1,0 +1,66 @@
+"""Decides which ONNX Runtime to examine."""
+
+import importlib.util
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.machine.packages import holds_release
+from ortdoctor.options import RuntimeOptions
+from ortdoctor.progress import Progress
+from ortdoctor.releases import OLDEST_RUNNABLE, release_of, release_text
+
+
+@dataclass(frozen=True)
+class Runtime:
+    python: Path
+    origin: Literal["python", "private", "installed"]
+    packages: Path | None = None
+    """A private runtime's folder, which takes the place of the Python's own packages."""
+
+
+def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | None:
+    """None if there is no runtime and none can be had; `progress` is then told why."""
+    check_release(options.ort)
+    if options.python:
+        return Runtime(_executable(options.python), "python")
+    if _is_installed(options.ort):
+        return Runtime(Path(sys.executable), "installed")
+    if options.ort and release_of(options.ort) < OLDEST_RUNNABLE:
+        progress.notice(
+            f"Releases before {release_text(OLDEST_RUNNABLE)} are not run, so the report for "
+            f"{options.ort} is approximate and has no timings."
+        )
+        return None
+
+    from ortdoctor.ort.private import private_packages
+
+    packages = private_packages(options.ort, options.install, progress)
+    return Runtime(Path(sys.executable), "private", packages) if packages else None
+
+
+def check_release(ort: str | None) -> None:
+    if ort and not re.fullmatch(r"1\.\d+(\.\d+)?", ort):
+        raise OrtDoctorError(f"--ort takes a release such as 1.22 or 1.22.0, not {ort!r}.")
+
+
+def _executable(python: Path) -> Path:
+    """Never resolved: a virtual environment's Python is a link that must be called as it is."""
+    places = [python / "bin" / "python", python / "Scripts" / "python.exe", python / "python.exe"]
+    for place in places if python.is_dir() else (python.absolute(), python):
+        if found := shutil.which(place):
+            return Path(found).absolute()
+    raise OrtDoctorError(
+        f"--python: {python} is not a program. Name the Python that has onnxruntime installed."
+    )
+
+
+def _is_installed(version: str | None) -> bool:
+    spec = importlib.util.find_spec("onnxruntime")
+    if spec is None or version is None:
+        return spec is not None
+    return holds_release(Path(spec.origin or "").parent.parent, version)

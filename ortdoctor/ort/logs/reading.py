@@ -1,0 +1,50 @@
+"""From a file of either kind to the sessions that it records."""
+
+from pathlib import Path
+
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.ort.logs.cleaning import log_text
+from ortdoctor.ort.logs.profiles import read_profiles
+from ortdoctor.ort.logs.record import SessionRecord
+from ortdoctor.ort.logs.sessions import read_log
+from ortdoctor.text import read_bytes
+
+_NOT_TEXT = {
+    b"\x1f\x8b": "is a gzip archive. Unpack it first.",
+    b"PK\x03\x04": "is a zip archive. Unpack it first.",
+    b"7z\xbc\xaf": "is a 7z archive. Unpack it first.",
+    b"\x89PNG": "is a picture. Ask for the log as text.",
+    b"\xff\xd8\xff": "is a picture. Ask for the log as text.",
+    b"\x08": "looks like an ONNX model. Pass it with --model, or run `ortdoctor check` on it.",
+}
+_LARGEST_FILE_BYTES = 1_000_000_000
+_IF_TOO_LARGE = "Pass its first part, which holds the session's creation."
+
+
+def read_sessions(path: Path) -> list[SessionRecord]:
+    """The content decides which kind it is, and one file can hold both."""
+    data = read_bytes(path, _LARGEST_FILE_BYTES, _IF_TOO_LARGE)
+    for signature, problem in _NOT_TEXT.items():
+        if data.startswith(signature):
+            raise OrtDoctorError(f"{path} {problem}")
+    text = log_text(data)
+    if records := read_log(text) + read_profiles(text):
+        return records
+    raise OrtDoctorError(f"{path} {_why_nothing(text)}")
+
+
+def _why_nothing(text: str) -> str:
+    start = "".join(text[:200].split())
+    if start in ("", "[]"):
+        return (
+            "is empty. A log comes on standard error, and a profile is written only when "
+            "profiling ends or the session is disposed."
+        )
+    if start == "[" or '[{"cat"'.startswith(start[:7]):
+        return "is a profile that ends before any event of a session. Record it again."
+    if '"schema_version"' in text:
+        return "is an ortdoctor report. Open it with `ortdoctor render`."
+    return (
+        "holds no ONNX Runtime log line or profile event. Record one with the session's log "
+        "severity set to 0, or with profiling enabled."
+    )

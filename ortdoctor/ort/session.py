@@ -1,0 +1,166 @@
+"""An inference session that lives in the worker."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, Self
+
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Arguments, Reply, Worker
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.staging import needs_a_file, staged
+from ortdoctor.ort.worker import sessions
+from ortdoctor.ort.worker.creation import Settings
+from ortdoctor.ort.worker.values import pack, unpack
+from ortdoctor.progress import OutOfTime
+from ortdoctor.providers.registry import get_provider, provider_id
+from ortdoctor.schema.measurement import Failure, SessionConfig
+
+Feeds = Mapping[str, Any]
+"""Arrays by input name; a list for a sequence, and a dict for a map. Never changed once made."""
+
+CREATING = "creating the session"
+_FEED_SLOTS = 4
+NOT_SAVED = Failure("saving the optimized graph", "error", "The temporary folder may be full.")
+
+
+Source = Path | Skeleton
+
+
+@dataclass(frozen=True)
+class Result:
+    ms: float
+    shapes: dict[str, list[int]]
+    byte_counts: dict[str, int]
+    values: dict[str, Any]
+
+
+class Session:
+    """Raises WorkerError when ORT fails. `timeout_s` bounds the creation and each single run.
+
+    A session that profiles, or saves its graph to `save_to`, must never be timed.
+    """
+
+    def __init__(
+        self,
+        worker: Worker,
+        source: Source,
+        config: SessionConfig | None = None,
+        *,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        profile: bool = False,
+        save_to: Path | None = None,
+    ) -> None:
+        self.worker, self.config, self.timeout_s = worker, config or SessionConfig(), timeout_s
+        self._key = worker.next_number()
+        self._fed: dict[int, Feeds] = {}
+        settings = _settings(
+            self.config, worker.scratch_path("-profile") if profile else None, save_to
+        )
+        if isinstance(source, Skeleton) and needs_a_file(worker):
+            try:
+                source = staged(worker, source.proto, source.data_folder)
+            except OSError as error:
+                raise WorkerError(NOT_SAVED) from error
+        start = worker.remote(sessions.start, CREATING, timeout_s)
+        if isinstance(source, Skeleton):
+            model = source.proto.SerializeToString()
+            started = start(self._key, model, str(source.data_folder), settings)
+        else:
+            started = start(self._key, str(source.absolute()), None, settings)
+        self._process = worker.process
+        self.load_ms = started["load_ms"]
+        self.providers = [provider_id(name) for name in started["providers"]]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None or issubclass(kind, Exception):  # After Ctrl-C, don't wait for a run.
+            self.close()
+
+    def close(self) -> None:
+        with suppress(WorkerError, OutOfTime):
+            self._remote(sessions.close, "closing the session")()
+
+    def run(self, feeds: Feeds, *, stage: str = "a run", with_values: bool = False) -> Result:
+        slot = self._slot(feeds, stage)
+        ran = self._remote(sessions.run, stage)(slot, with_values)
+        return Result(ran["ms"], ran["shapes"], ran["byte_counts"], unpack(ran["values"]))
+
+    def outputs(self, feeds: Feeds) -> dict[str, Any]:
+        return self.run(feeds, with_values=True).values
+
+    def time(
+        self, *feeds: Feeds, seconds: float = 0.0, at_least: int = 1, at_most: int = 100_000
+    ) -> list[float]:
+        """Each run's milliseconds. Several feeds take turns."""
+        slots = [self._slot(one, "timing") for one in feeds]
+        return self._remote(sessions.repeat, "timing", seconds)(slots, at_least, at_most, seconds)
+
+    def run_at_most(self, feeds: Feeds, seconds: float) -> bool:
+        """Run once, and return False if the run had to be stopped."""
+        return self._remote(sessions.run_at_most, "profiling")(pack(dict(feeds)), seconds)
+
+    def settle(self) -> None:
+        """Wait until no session's threads spin any more."""
+        self.worker.remote(sessions.settle, "timing")()
+
+    def end_profiling(self) -> Path:
+        return Path(self._remote(sessions.end_profiling, "writing the profile")())
+
+    def assignment(self) -> list[tuple[str, str, str]] | None:
+        """Each node's name, operator and provider, if the session recorded them."""
+        found = self._remote(sessions.assignment, "reading the placement")()
+        return found and [(name, op_type, provider_id(where)) for name, op_type, where in found]
+
+    def _slot(self, feeds: Feeds, stage: str) -> int:
+        """Where the worker holds these feeds. The slots that were used last are kept."""
+        slot = next((slot for slot, held in self._fed.items() if held is feeds), None)
+        if slot is None:
+            slot = len(self._fed) if len(self._fed) < _FEED_SLOTS else next(iter(self._fed))
+            self._remote(sessions.feed, stage)(slot, pack(dict(feeds)))
+        self._fed.pop(slot, None)
+        self._fed[slot] = feeds
+        return slot
+
+    def _remote(
+        self, function: Callable[Concatenate[int, Arguments], Reply], stage: str, extra_s: float = 0
+    ) -> Callable[Arguments, Reply]:
+        """The worker's function, for this session."""
+        if self._process is not self.worker.process or not self._process.alive:
+            raise WorkerError(Failure(stage, "crash", "The runtime's process has ended."))
+        call = self.worker.remote(function, stage, self.timeout_s + extra_s)
+        return lambda *arguments, **keywords: call(self._key, *arguments, **keywords)
+
+
+def load_failure(worker: Worker, source: Source) -> Failure | None:
+    """Why the CPU provider cannot create a session, if it cannot."""
+    try:
+        Session(worker, source).close()
+    except WorkerError as error:
+        return error.failure
+    return None
+
+
+def _settings(config: SessionConfig, profile_to: Path | None, save_to: Path | None) -> Settings:
+    provider = get_provider(config.provider)
+    no_spinning = {} if config.spinning else {"session.intra_op.allow_spinning": "0"}
+    return Settings(
+        provider=provider.ort_name,
+        provider_options=dict(provider.default_options) | config.provider_options,
+        followed_by=list(provider.followed_by),
+        uses_cuda_libraries=provider.uses_cuda_libraries,
+        threads=config.threads or 0,
+        optimization=config.optimization,
+        arena=config.arena,
+        dimensions=config.dimensions,
+        entries=config.entries | no_spinning,
+        save_to=str(save_to or ""),
+        profile_to=str(profile_to or ""),
+        device=provider.device or "cpu",
+        io_binding=config.io_binding,
+        fixed_buffers=provider.needs_fixed_buffers(config),
+        state=config.state,
+    )

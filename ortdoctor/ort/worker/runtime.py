@@ -1,0 +1,73 @@
+"""Imports ONNX Runtime with its telemetry off, and registers any plugin providers."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import platform
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any, TypedDict
+
+
+class Description(TypedDict):
+    ort_version: str
+    python_version: str
+    providers: list[str]
+
+
+@cache
+def onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    module = importlib.import_module("onnxruntime")
+    # The variable comes first, for the start-up event. Windows builds heed only this call.
+    module.disable_telemetry_events()
+    return module
+
+
+def describe() -> Description:
+    ort = onnxruntime()
+    return {
+        "ort_version": ort.__version__,
+        "python_version": platform.python_version(),
+        "providers": list(dict.fromkeys([*plugin_devices(), *ort.get_available_providers()])),
+    }
+
+
+@cache
+def plugin_devices() -> dict[str, Any]:
+    """The first device of each provider that is installed as a package of its own."""
+    ort = onnxruntime()
+    if not hasattr(ort, "register_execution_provider_library"):
+        return {}
+    built_in = set(ort.get_available_providers())
+    if not [package for package in _plugin_packages() if _register(package)]:
+        return {}
+    devices = reversed(ort.get_ep_devices())
+    return {device.ep_name: device for device in devices if device.ep_name not in built_in}
+
+
+def _plugin_packages() -> list[str]:
+    names = {path.name for folder in sys.path for path in Path(folder).glob("onnxruntime_*")}
+    prefixes = ("onnxruntime_ep_", "onnxruntime_qnn")
+    return sorted(name for name in names if name.startswith(prefixes) and name.isidentifier())
+
+
+def _register(package: str) -> bool:
+    try:
+        library = importlib.import_module(package).get_library_path()
+        onnxruntime().register_execution_provider_library(package, library)
+    except Exception as error:
+        print(f"Cannot register {package}: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+@cache
+def preload_cuda_libraries() -> None:
+    """CUDA from pip is off the loader's path; applications preload it or import torch first."""
+    ort = onnxruntime()
+    if hasattr(ort, "preload_dlls") and any(map(importlib.util.find_spec, ("nvidia", "torch"))):
+        ort.preload_dlls()

@@ -1,0 +1,131 @@
+"""The sessions that are open, and what the parent can ask of them."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import sys
+import threading
+import time
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from .calls import Call, as_numpy, prepare
+from .creation import Settings, create
+from .runtime import onnxruntime
+from .values import pack, unpack
+
+# Windows counts CPU time in ticks of 15.6 ms.
+_SETTLE_STEP_S = 0.035 if sys.platform == "win32" else 0.01
+_SETTLE_LIMIT_S = 1.0
+
+
+class _Open(NamedTuple):
+    session: Any
+    settings: Settings
+    calls: dict[int, Call]
+
+
+_sessions: dict[int, _Open] = {}
+
+
+class Started(TypedDict):
+    load_ms: float
+    providers: list[str]
+
+
+class Ran(TypedDict):
+    ms: float
+    shapes: dict[str, list[int]]
+    byte_counts: dict[str, int]
+    values: dict[str, Any]
+
+
+def start(key: int, model: str | bytes, folder: str | None, settings: Settings) -> Started:
+    onnxruntime().set_seed(0)
+    began = time.perf_counter()
+    session = create(model, folder, settings)
+    load_ms = (time.perf_counter() - began) * 1000
+    _sessions[key] = _Open(session, settings, {})
+    return {"load_ms": load_ms, "providers": session.get_providers()}
+
+
+def close(key: int) -> None:
+    _sessions.pop(key, None)
+    gc.collect()
+
+
+def feed(key: int, slot: int, feeds: dict[str, Any]) -> None:
+    opened = _sessions[key]
+    opened.calls[slot] = prepare(opened.session, opened.settings, unpack(feeds))
+
+
+def run(key: int, slot: int, with_values: bool) -> Ran:
+    """One timed run, with each output's shape and size, and its values if they are wanted."""
+    opened = _sessions[key]
+    began = time.perf_counter()
+    results = opened.calls[slot]()
+    ms = (time.perf_counter() - began) * 1000
+    names = (info.name for info in opened.session.get_outputs())
+    outputs = {name: as_numpy(result) for name, result in zip(names, results)}
+    arrays = {name: value for name, value in outputs.items() if isinstance(value, np.ndarray)}
+    return {
+        "ms": ms,
+        "shapes": {name: list(array.shape) for name, array in arrays.items()},
+        "byte_counts": {name: array.nbytes for name, array in arrays.items()},
+        "values": pack(outputs) if with_values else {},
+    }
+
+
+def repeat(key: int, slots: list[int], at_least: int, at_most: int, seconds: float) -> list[float]:
+    """Times in ms of runs that take the slots in turn, until the seconds are spent."""
+    calls = itertools.cycle([_sessions[key].calls[slot] for slot in slots])
+    samples: list[float] = []
+    end = time.perf_counter() + seconds
+    for call in itertools.islice(calls, at_most):
+        began = time.perf_counter()
+        call()
+        ended = time.perf_counter()
+        samples.append((ended - began) * 1000)
+        if ended >= end and len(samples) >= at_least:
+            break
+    return samples
+
+
+def run_at_most(key: int, feeds: dict[str, Any], seconds: float) -> bool:
+    options = onnxruntime().RunOptions()
+    timer = threading.Timer(seconds, setattr, (options, "terminate", True))
+    timer.start()
+    try:
+        _sessions[key].session.run(None, unpack(feeds), options)
+    except Exception:
+        if not options.terminate:
+            raise
+        return False
+    finally:
+        timer.cancel()
+    return True
+
+
+def settle() -> None:
+    """Wait until idle thread pools stop spinning, as they would slow the next session's runs."""
+    end = time.perf_counter() + _SETTLE_LIMIT_S
+    while time.perf_counter() < end:
+        used = time.process_time()
+        time.sleep(_SETTLE_STEP_S)
+        if time.process_time() - used < _SETTLE_STEP_S / 10:
+            return
+
+
+def end_profiling(key: int) -> str:
+    return str(_sessions[key].session.end_profiling())
+
+
+def assignment(key: int) -> list[tuple[str, str, str]] | None:
+    """Each node's name, operator and provider. None before ORT 1.24, which cannot tell."""
+    session = _sessions[key].session
+    if not hasattr(session, "get_provider_graph_assignment_info"):
+        return None
+    groups = session.get_provider_graph_assignment_info()
+    return [(n.name, n.op_type, group.ep_name) for group in groups for n in group.get_nodes()]

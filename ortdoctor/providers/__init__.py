@@ -1,0 +1,1 @@
+"""One object for each execution provider. Only these files know one from another."""

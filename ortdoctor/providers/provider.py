@@ -1,0 +1,130 @@
+"""What ortdoctor knows about an execution provider. Each default suits one that is unknown."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
+from ortdoctor.machine.packages import Installation
+from ortdoctor.model.graph import Node
+from ortdoctor.releases import Release
+from ortdoctor.schema.environment import Adapter, Environment, Library
+from ortdoctor.schema.measurement import SessionConfig, Trial
+from ortdoctor.schema.model import ModelFacts
+from ortdoctor.schema.placement import Placement
+
+
+class Device(NamedTuple):
+    name: str = ""
+    is_software: bool = False
+    """It only pretends to be a GPU, so its times mean nothing."""
+
+
+class DeviceClues(NamedTuple):
+    adapters: list[Adapter]
+    plugin_type: str
+    """CPU, GPU or NPU for a plugin; empty for a provider that is built in."""
+    cuda_name: str
+    """The driver's name for the GPU, if the provider uses CUDA's libraries."""
+
+
+class Situation(NamedTuple):
+    """What decides which options are worth a race."""
+
+    facts: ModelFacts
+    machine: Environment
+    placement: Placement | None
+
+    @property
+    def tensors_only(self) -> bool:
+        """No input or output is a string, a sequence or a map, so all of them can be bound."""
+        ends = self.facts.inputs + self.facts.outputs
+        return all("(" not in end.dtype and end.dtype != "string" for end in ends)
+
+
+@dataclass(frozen=True)
+class Provider:
+    id: str
+    """As typed after --provider, and as stored in reports."""
+    label: str
+    ort_name: str
+    _: KW_ONLY
+    reviewed_by_default: bool = False
+
+    # Sessions
+    device: str = ""
+    """OrtValue's name for its memory. Without one, IOBinding is not tried."""
+    followed_by: tuple[str, ...] = ()
+    """ORT's names for the providers that take the nodes which it leaves, before the CPU."""
+    default_options: tuple[tuple[str, str], ...] = ()
+    uses_cuda_libraries: bool = False
+    first_run_work: str = ""
+    """A sentence on why the first run is slow."""
+    plans_convs_by_shape: bool = False
+
+    # Placement
+    kernel_table: str = ""
+    """The name of its file in rules/providers/. Without one, placement is not predicted."""
+    table_is_typical: bool = False
+    """Its table stands in for a provider that has none."""
+    host_inputs_set_shapes: bool = False
+    """The inputs that its kernels read on the host are those that decide an output's shape."""
+    compiles_fixed_shapes: bool = False
+    never_compiled: frozenset[str] = frozenset()
+    compiled_with_two_inputs: frozenset[str] = frozenset()
+    ignores_qdq: bool = False
+    """It computes in float between QuantizeLinear and DequantizeLinear."""
+    old_opsets: tuple[tuple[Release, int], ...] = ()
+    """From each release on, the highest opset that it ran before its oldest table."""
+    last_release: Release | None = None
+    """The last ORT that has it, if it is no longer built."""
+    last_full_opset: int = 0
+    """The highest opset for which that release has its kernels."""
+
+    # Generated code
+    python_set_up: tuple[str, ...] = ()
+    csharp_package: str = ""
+    csharp_memory: str = ""
+    """OrtMemoryInfo's name for its memory."""
+    csharp_note: str = ""
+    csharp_name: str = ""
+    """For AppendExecutionProvider, if that is not ORT's usual name without its ending."""
+
+    def refusals(self, node: Node) -> Iterator[str]:
+        """Why it declines a node that it has a kernel for, worded to follow "Resize with"."""
+        return iter(())
+
+    def options_to_race(self, situation: Situation) -> Iterator[Trial]:
+        return iter(())
+
+    def needs_fixed_buffers(self, config: SessionConfig) -> bool:
+        return False
+
+    def describe_device(self, clues: DeviceClues) -> Device:
+        if self.uses_cuda_libraries:  # Stub libraries can start CUDA, but have no name to give.
+            return Device(clues.cuda_name, is_software=not clues.cuda_name)
+        return Device(f"the {clues.plugin_type}" if clues.plugin_type else "")
+
+    def find_libraries(self, installation: Installation) -> list[Library]:
+        """The native libraries that it needs, if this installation has the provider."""
+        return []
+
+    def libraries_to_install(self, stated: Mapping[str, str], release: Release | None) -> str:
+        """`stated` holds the values from ORT's message."""
+        return f"{self.label}'s libraries"
+
+    def csharp_set_up(self, options: Mapping[str, str]) -> list[str]:
+        name = json.dumps(self.csharp_name or self.ort_name.removesuffix("ExecutionProvider"))
+        return [f"options.AppendExecutionProvider({name}, {csharp_map(options)});"]
+
+
+def csharp_map(options: Mapping[str, str]) -> str:
+    """Every string that JSON can spell means the same in C#."""
+    pairs = "".join(
+        f"[{json.dumps(key)}] = {json.dumps(value)}, " for key, value in options.items()
+    )
+    return f"new Dictionary<string, string> {{ {pairs}}}"
+
+
+def attributes_set(node: Node, *attributes: str) -> Iterator[str]:
+    return (f"`{name}` set" for name in attributes if node.attributes.get(name))

@@ -1,0 +1,29 @@
+"""NVIDIA GPUs, through engines that TensorRT builds."""
+
+from collections.abc import Mapping
+
+from ortdoctor.providers.provider import Provider, csharp_map
+
+
+class TensorRt(Provider):
+    def csharp_set_up(self, options: Mapping[str, str]) -> list[str]:
+        update = [f"tensorRt.UpdateOptions({csharp_map(options)});"] if options else []
+        return [
+            "using var tensorRt = new OrtTensorRTProviderOptions();",
+            *update,
+            "options.AppendExecutionProvider_Tensorrt(tensorRt);",
+            "options.AppendExecutionProvider_CUDA(0);",
+        ]
+
+
+PROVIDER = TensorRt(
+    "tensorrt",
+    "TensorRT",
+    "TensorrtExecutionProvider",
+    device="cuda",
+    followed_by=("CUDAExecutionProvider",),
+    uses_cuda_libraries=True,
+    first_run_work="It builds engines; `trt_engine_cache_enable` keeps them for the next start.",
+    csharp_package="Microsoft.ML.OnnxRuntime.Gpu",
+    csharp_memory="Cuda",
+)

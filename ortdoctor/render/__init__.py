@@ -1,1 +1,0 @@
-"""A Report as text, HTML, Markdown or SARIF. Reads nothing but the Report."""

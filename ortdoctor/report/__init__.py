@@ -1,0 +1,1 @@
+"""What happens to a finished Report: rendering, storing, comparing, redacting and gating."""

@@ -1,0 +1,125 @@
+"""Python and C# to paste, made from a session set-up and the shapes that were measured."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import jinja2
+
+from ortdoctor.bundled import TEMPLATES
+from ortdoctor.providers.registry import get_provider
+from ortdoctor.schema.measurement import Scenario, SessionConfig
+from ortdoctor.schema.model import TensorInfo
+from ortdoctor.schema.report import Report
+
+_MOST_INPUTS = 64
+_LEVELS = {"disabled": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED"}
+_CSHARP_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "Float16",
+    "bool": "bool",
+    "int8": "sbyte",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long",
+    "uint8": "byte",
+    "uint16": "ushort",
+    "uint32": "uint",
+    "uint64": "ulong",
+}
+
+
+class Feed(NamedTuple):
+    """A stand-in for one input."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    fill: int
+
+
+@dataclass(frozen=True)
+class Code:
+    set_up: str
+    """The lines of `python` that create the session."""
+    python: str
+    csharp: str
+
+
+def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
+    """The best set-up, then the default of each other provider, and whether trials chose it."""
+    best = report.measurements.best_config
+    raced = best != SessionConfig() or any(t.speedup for t in report.measurements.trials)
+    others = [SessionConfig(name) for name in report.providers if name != best.provider]
+    return [(best, raced), *((config, False) for config in others)]
+
+
+def session_code(report: Report, config: SessionConfig) -> Code:
+    packages = report.environment.packages if report.environment else {}
+    plugin = f"onnxruntime-ep-{config.provider}"
+    values = {
+        "config": config,
+        "provider": get_provider(config.provider),
+        "plugin": plugin.replace("-", "_") if plugin in packages and plugin.isascii() else "",
+        "level": _LEVELS.get(config.optimization),
+        "file": report.model.name if report.model else "model.onnx",
+        "outputs": report.model.outputs if report.model else [],
+        "warm_ups": _warm_ups(report, config),
+        "fixed_buffers": get_provider(config.provider).needs_fixed_buffers(config),
+    }
+    set_up, python, csharp = (
+        _templates().get_template(name).render(values)
+        for name in ("set_up.py.j2", "program.py.j2", "program.cs.j2")
+    )
+    return Code(set_up.strip(), python.strip(), csharp.strip())
+
+
+def _warm_ups(report: Report, config: SessionConfig) -> list[tuple[Feed, ...]]:
+    """One set of inputs for each scenario; none if plain arrays cannot stand in for them."""
+    inputs = report.model.inputs if report.model else []
+    if not 0 < len(inputs) <= _MOST_INPUTS or any(i.dtype not in _CSHARP_TYPES for i in inputs):
+        return []
+    warm_ups = []
+    for scenario in report.measurements.scenarios or [Scenario({}, "chosen")]:
+        feeds = tuple(filter(None, (_feed(info, scenario, config) for info in inputs)))
+        if len(feeds) == len(inputs) and feeds not in warm_ups:
+            warm_ups.append(feeds)
+    return warm_ups[:1] if get_provider(config.provider).needs_fixed_buffers(config) else warm_ups
+
+
+def _feed(info: TensorInfo, scenario: Scenario, config: SessionConfig) -> Feed | None:
+    declared = [config.dimensions.get(d) if isinstance(d, str) else d for d in info.shape or []]
+    if (measured := scenario.shapes.get(info.name)) is None:
+        if info.shape is None or any(size is None or size < 0 for size in declared):
+            return None
+        measured = [size or 0 for size in declared]
+    shape = [fixed if fixed and fixed > 0 else size for fixed, size in zip(declared, measured)]  # noqa: B905
+    fill = scenario.constants.get(info.name, 1)
+    return Feed(info.name, info.dtype, (*shape, *measured[len(shape) :]), fill)
+
+
+def _python_literal(value: object) -> str:
+    """In ASCII, so that no name can end a string, a line or a comment."""
+    if isinstance(value, dict):
+        pairs = (f"{_python_literal(k)}: {_python_literal(v)}" for k, v in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    text = ascii(value)
+    return f'"{text[1:-1]}"' if re.fullmatch("'[^\"]*'", text) else text
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES / "code"),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    # Every string that JSON can spell means the same in C#.
+    environment.filters.update(py=_python_literal, cs=json.dumps)
+    environment.globals["csharp_types"] = _CSHARP_TYPES
+    return environment

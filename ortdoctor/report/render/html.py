@@ -1,0 +1,123 @@
+"""The self-contained page, and the index of several pages."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+
+from ortdoctor import words
+from ortdoctor.bundled import TEMPLATES
+from ortdoctor.checks.pages import page, rule_ids
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.report.render import phrases
+from ortdoctor.report.render.actions import result_of, top_actions
+from ortdoctor.report.render.as_json import render_json
+from ortdoctor.report.render.cards import provider_cards
+from ortdoctor.report.render.code import session_code, set_ups
+from ortdoctor.report.render.entry import Entry
+from ortdoctor.report.render.graph_map import graph_map
+from ortdoctor.report.render.intervals import interval_scale
+from ortdoctor.report.render.markdown import render_markdown
+from ortdoctor.report.render.prose import marked_up
+from ortdoctor.report.render.trim import trimmed
+from ortdoctor.schema.report import Report
+from ortdoctor.words import inert
+
+_LIMIT_BYTES = 1_900_000
+_LIST_LENGTHS = (3000, 600, 120, 20)
+
+
+def render_page(report: Report) -> str:
+    """The fullest page that fits the limit. Charts are drawn from the whole report."""
+    cut = bool(report.left_out.keys() & {"cpu_nodes", "copies", "islands"})
+    maps = {name: graph_map(placement, cut=cut) for name, placement in report.placement.items()}
+    for most in _LIST_LENGTHS:
+        shown = trimmed(report, most)
+        embedded = render_json(shown, indent=-1).replace("<", "\\u003c")
+        if len(embedded) > _LIMIT_BYTES and most != _LIST_LENGTHS[-1]:
+            continue
+        html = _render(
+            "report.html",
+            report=shown,
+            whole=report,
+            embedded=Markup(embedded),
+            markdown=render_markdown(shown),
+            actions=top_actions(shown),
+            maps=maps,
+        )
+        if len(html.encode()) <= _LIMIT_BYTES:
+            break
+    return html
+
+
+def render_index(entries: Sequence[Entry]) -> str:
+    return _render("index.html", entries=entries)
+
+
+def _render(template: str, **values: Any) -> str:
+    script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            values,
+            style=Markup((TEMPLATES / "page.css").read_text(encoding="utf-8")),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _prose(text: str) -> Markup:
+    return Markup(marked_up(text, escape, lambda code: f"<code>{escape(code)}</code>"))
+
+
+def _explanation(rule: str) -> Markup:
+    """A rule's page, with its headings set below the report's own."""
+    if rule not in rule_ids():
+        return Markup()
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(page(rule).body)
+    return Markup(html.replace("<h2>", "<h4>").replace("</h2>", "</h4>"))
+
+
+def _percent(share: float, digits: int = 0) -> str:
+    least = 10 ** -(digits + 2)
+    return f"<{least:.{digits}%}" if 0 < share < least / 2 else f"{share:.{digits}%}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(
+        prose=_prose,
+        explanation=_explanation,
+        name=lambda text: inert(phrases.clipped(text, 300)),
+        number="{:,}".format,
+        percent=_percent,
+        css_percent=lambda share: f"{min(max(share, 0), 1):.2%}",
+        provider=provider_label,
+        duration=words.duration,
+        size=words.size,
+        counted=words.counted,
+        tallied=words.tallied,
+    )
+    environment.globals.update(
+        phrases=phrases,
+        provider_cards=provider_cards,
+        result_of=result_of,
+        session_code=session_code,
+        set_ups=set_ups,
+        interval_scale=interval_scale,
+    )
+    return environment

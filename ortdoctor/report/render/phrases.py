@@ -1,0 +1,189 @@
+"""Short phrases that every format spells in the same way."""
+
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec.structs import astuple
+
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.releases import release_of, release_text
+from ortdoctor.schema.base import Dimension, Shapes
+from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
+from ortdoctor.schema.finding import SEVERITIES
+from ortdoctor.schema.fix import FixOutcome, FixStep
+from ortdoctor.schema.measurement import Failure, Speedup
+from ortdoctor.schema.placement import ReleasePlacement
+from ortdoctor.schema.report import Report
+from ortdoctor.words import counted, duration, inert, shape_text, size
+
+SOFTWARE_DEVICE = "Software device: these times do not stand for a GPU."
+
+_PLAIN_ON_WINDOWS = re.compile(r"[\w=:./\\+-]+")
+_FAILED = {"error": "Fails", "crash": "Crashes", "timeout": "Hangs", "memory": "Runs out of memory"}
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "..."
+
+
+def command_line(words: Sequence[str], platform: str = sys.platform) -> str:
+    """One line to paste into this platform's shell."""
+    words = [inert(word) for word in words]
+    return " ".join(map(_windows_word, words)) if platform == "win32" else shlex.join(words)
+
+
+def _windows_word(word: str) -> str:
+    if _PLAIN_ON_WINDOWS.fullmatch(word):
+        return word
+    # No one spelling of these is inert in both cmd.exe and PowerShell.
+    return '"' + re.sub('[$`%"\u201c-\u201e]', "_", word) + '"'
+
+
+def subject(report: Report) -> str:
+    if report.model:
+        return report.model.name
+    files = list(dict.fromkeys(session.file for session in report.logs))
+    return ", ".join(files) or ("This machine" if report.kind == "env" else "Logs")
+
+
+def headline_facts(report: Report) -> list[str]:
+    facts = []
+    if model := report.model:
+        facts += [counted(model.node_count, "node"), size(model.file_bytes)]
+        if opset := model.opsets.get("ai.onnx"):
+            facts.append(f"opset {opset}")
+    if report.ort_version:
+        facts.append(f"ONNX Runtime {report.ort_version}")
+    return facts
+
+
+def severity_tally(report: Report) -> str:
+    severities = [finding.severity for finding in report.findings]
+    counts = [counted(severities.count(s), s) for s in SEVERITIES if s in severities]
+    return ", ".join(counts) or "No findings"
+
+
+def gain(speedup: Speedup) -> str:
+    if speedup.verdict == "same" or speedup.ratio <= 0:
+        return "no difference beyond the noise"
+    return f"{_times(max(speedup.ratio, 1 / speedup.ratio))} {speedup.verdict}"
+
+
+def interval(speedup: Speedup) -> str:
+    """The 95% interval, read in the same direction as `gain`."""
+    if speedup.verdict == "slower" and min(speedup.low, speedup.high) > 0:
+        return f"{_times(1 / speedup.high)} to {_times(1 / speedup.low)}"
+    return f"{_times(speedup.low)} to {_times(speedup.high)}"
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:,.0f}x"
+
+
+def outcome(speedup: Speedup | None, outputs: str) -> str:
+    """What trying a change showed, such as "1.37x faster, outputs equal to 2e-6"."""
+    return ", ".join(filter(None, [gain(speedup) if speedup else "", outputs]))
+
+
+def written_fix(report: Report) -> FixOutcome | None:
+    """If there is one, the findings are of the new model, and the rest is of the original."""
+    return report.fix if report.fix and report.fix.status == "written" else None
+
+
+def failure_text(failure: Failure) -> str:
+    return f"{_FAILED[failure.kind]} during {failure.stage}"
+
+
+def shapes_text(shapes: Shapes) -> str:
+    return ", ".join(f"{name} {shape_text(shape)}" for name, shape in shapes.items())
+
+
+def declared_shape(shape: Sequence[Dimension] | None) -> str:
+    if shape is None:
+        return "any shape"
+    return "[" + ", ".join("?" if axis is None else str(axis) for axis in shape) + "]"
+
+
+def step_result(step: FixStep) -> str:
+    result = outcome(step.speedup, step.proof.summary if step.proof else "")
+    return f"{result}. {step.reason}" if result and step.reason else result or step.reason
+
+
+def before_and_after(fix: FixOutcome) -> list[tuple[str, str, str]]:
+    if not (new := fix.after):
+        return []
+    old = fix.before
+    times = (("Run", old.median_ms, new.median_ms), ("Load", old.load_ms, new.load_ms))
+    rows = [(name, duration(a), duration(b)) for name, a, b in times if a and b]
+    rows += [
+        ("Nodes", f"{old.node_count:,}", f"{new.node_count:,}"),
+        ("Size", size(old.file_bytes), size(new.file_bytes)),
+        ("Opset", str(old.opset), str(new.opset)),
+    ]
+    for name, before, after in (
+        ("CPU nodes", old.cpu_node_counts, new.cpu_node_counts),
+        ("Copies", old.memcpy_counts, new.memcpy_counts),
+    ):
+        rows += [
+            (f"{name} on {provider_label(provider)}", f"{count:,}", f"{after[provider]:,}")
+            for provider, count in before.items()
+            if provider in after and (count or after[provider])
+        ]
+    return rows
+
+
+def release_spans(rows: Sequence[ReleasePlacement]) -> list[tuple[str, ReleasePlacement]]:
+    """One row for each run of releases that place the nodes alike, such as "1.19 to 1.24"."""
+    spans = []
+    for _, group in groupby(rows, lambda row: astuple(row)[1:] if row.loads else None):
+        first, *rest = group
+        ends = [release_text(release_of(row.ort_version)) for row in (first, *rest[-1:])]
+        spans.append((" to ".join(ends), first))
+    return spans
+
+
+def environment_rows(machine: Environment) -> list[tuple[str, str]]:
+    cores = f"{machine.physical_cores} physical, {machine.logical_cores} logical"
+    memory = f"{size(machine.memory_bytes)}, {size(machine.available_memory_bytes)} available"
+    rows = [
+        ("System", machine.system),
+        ("CPU", machine.cpu),
+        ("CPU features", ", ".join(machine.cpu_features)),
+        ("Cores", f"{cores}, {machine.usable_cores:g} usable"),
+        ("Memory", memory),
+    ]
+    if runtime := machine.runtime:
+        python = f"Python {runtime.python_version}"
+        origin = {"python": "from --python", "private": "private", "installed": "installed"}
+        rows.append(("ONNX Runtime", f"{runtime.ort_version}, {origin[runtime.origin]}, {python}"))
+    rows.append(("Cannot import", machine.import_problem))
+    rows.append(("Packages", ", ".join(f"{n} {v}" for n, v in machine.packages.items())))
+    rows += [(provider_label(s.provider), _status_text(s)) for s in machine.providers]
+    for library in machine.libraries:
+        needed = f"; needs {library.needed}" if library.needed else ""
+        found = f"found {', '.join(library.found)}" if library.found else "not found"
+        if library.in_packages:
+            found += f"; {', '.join(library.in_packages)} in Python packages"
+        rows.append((library.name, found + needed))
+    rows += [(f"Adapter {adapter.index}", _adapter_text(adapter)) for adapter in machine.adapters]
+    return [(name, value) for name, value in rows if value]
+
+
+def _status_text(status: ProviderStatus) -> str:
+    if not status.starts:
+        return f"does not start: {status.problem}" if status.problem else "does not start"
+    device = f" on {status.device}" if status.device else ""
+    return f"starts{device}" + (" (a software device)" if status.software_device else "")
+
+
+def _adapter_text(adapter: Adapter) -> str:
+    parts = [
+        adapter.name,
+        "integrated" if adapter.integrated else "",
+        "software" if adapter.software else "",
+        size(adapter.memory_bytes) if adapter.memory_bytes else "",
+    ]
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,174 @@
+"""The short summary for a terminal. It uses no library, to keep a --static run quick."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ortdoctor.report.render import phrases
+from ortdoctor.report.render.actions import proven_fixes, result_of
+from ortdoctor.report.render.cards import provider_cards
+from ortdoctor.schema.finding import Finding, Remedy
+from ortdoctor.schema.fix import FixOutcome
+from ortdoctor.schema.report import Report
+from ortdoctor.words import inert, listed
+
+_STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
+_LONGEST_PARAGRAPH = 700
+_NOTES = 4
+_HOT_OPERATORS = 4
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Lays out lines. All text passes through it, so none can carry a control character."""
+
+    width: int = 100
+    colour: bool = False
+
+    def line(self, text: str, style: str = "") -> str:
+        text = inert(text)
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour and style in _STYLES else text
+
+    def paragraph(self, text: str, lead: str = "", style: str = "") -> str:
+        lines = textwrap.wrap(
+            phrases.clipped(" ".join(text.split()), _LONGEST_PARAGRAPH),
+            max(self.width, len(lead) + 20),
+            initial_indent=lead,
+            subsequent_indent=" " * len(lead),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return "\n".join(self.line(line, style) for line in lines or [lead.rstrip()])
+
+    def table(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+        """Aligned columns, of which the last wraps."""
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for *cells, last in rows:
+            lead = "".join(f"  {cell:{width}}" for cell, width in zip(cells, widths, strict=False))
+            yield self.paragraph(last, lead + "  ")
+
+
+def render_text(report: Report, screen: Screen) -> str:
+    written = phrases.written_fix(report)
+    blocks = [
+        _heading(report, screen),
+        [screen.paragraph(report.verdict, style="bold")],
+        []
+        if written
+        else screen.table([(c.label, c.basis, c.summary) for c in provider_cards(report)]),
+        [] if written else _workload(report, screen),
+        _environment(report, screen),
+        _fix(report.fix, screen) if report.fix and report.kind == "fix" else [],
+        [screen.line(f"Still found in {written.output}:", "bold")]
+        if written and report.findings
+        else [],
+        *(_finding(f, screen) for f in report.findings if f.severity != "note"),
+        _proven_fixes(report, screen),
+        _notes(report, screen),
+        _baseline(report, screen),
+        _not_checked(report, screen),
+        _footer(report, screen),
+    ]
+    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
+
+
+def _heading(report: Report, screen: Screen) -> Iterator[str]:
+    facts = ", ".join(phrases.headline_facts(report))
+    yield screen.paragraph(phrases.subject(report) + (f": {facts}" if facts else ""), style="dim")
+
+
+def _workload(report: Report, screen: Screen) -> Iterator[str]:
+    rows = []
+    if run := next((run for run in report.runs if run.status == "ok" and run.shapes), None):
+        shapes = [phrases.shapes_text({name: shape}) for name, shape in run.shapes.items()]
+        rows.append(("Inputs", listed(shapes)))
+    for profile in report.measurements.profiles[:1]:
+        if hottest := sorted(profile.operators, key=lambda cost: -cost.ms)[:_HOT_OPERATORS]:
+            rows.append(("Time in", ", ".join(f"{op.op_type} {op.share:.0%}" for op in hottest)))
+    return screen.table(rows)
+
+
+def _environment(report: Report, screen: Screen) -> Iterator[str]:
+    if report.kind == "env" and report.environment:
+        yield from screen.table(phrases.environment_rows(report.environment))
+
+
+def _fix(fix: FixOutcome, screen: Screen) -> Iterator[str]:
+    if rows := phrases.before_and_after(fix):
+        yield from screen.table([("", "before", "after"), *rows])
+        yield ""
+    yield from screen.table(
+        [
+            (
+                step.status.replace("-", " "),
+                f"{step.title}: {phrases.step_result(step)}".strip(": "),
+            )
+            for step in fix.steps
+        ]
+    )
+    for step in fix.steps:
+        if step.quote and step.status == "refused":
+            yield screen.paragraph(step.quote, "  > ", "dim")
+    if operators := ", ".join(fix.ort_only_operators):
+        yield screen.paragraph(f"Adds operators that only ONNX Runtime has: {operators}.", "  ")
+    for warning in fix.warnings:
+        yield screen.paragraph(warning, "  warning: ", "warning")
+
+
+def _finding(finding: Finding, screen: Screen) -> Iterator[str]:
+    marks = ", ".join(filter(None, [finding.basis, finding.since_baseline]))
+    yield screen.line(f"{finding.severity}: {finding.rule} ({marks})", finding.severity)
+    yield screen.paragraph(finding.message, "  ")
+    if finding.quote:
+        yield screen.paragraph(finding.quote, "  > ", "dim")
+    if finding.remedy:
+        yield from _remedy(finding.remedy, screen)
+
+
+def _remedy(remedy: Remedy, screen: Screen) -> Iterator[str]:
+    if remedy.advice:
+        yield screen.paragraph(remedy.advice, "  Fix: ")
+    if result := result_of(remedy):
+        yield screen.paragraph(f"{result}.", "  Measured: ")
+    if remedy.command:
+        yield "    " + screen.line(phrases.command_line(remedy.command), "command")
+
+
+def _proven_fixes(report: Report, screen: Screen) -> Iterator[str]:
+    if action := proven_fixes(report):
+        yield screen.line(f"{action.title} ({action.basis})", "bold")
+        yield screen.paragraph(action.cause, "  ")
+        yield from _remedy(action.remedy, screen)
+
+
+def _notes(report: Report, screen: Screen) -> Iterator[str]:
+    notes = [finding for finding in report.findings if finding.severity == "note"]
+    for note in notes[:_NOTES]:
+        yield screen.paragraph(f"{note.rule} ({note.basis}): {note.message}", "note: ")
+        if note.rule == "run-failed":
+            yield screen.paragraph(note.quote, "  > ", "dim")
+        if note.remedy and (note.remedy.speedup or note.rule == "run-failed"):
+            yield from _remedy(note.remedy, screen)
+    if rest := list(dict.fromkeys(note.rule for note in notes[_NOTES:])):
+        yield screen.paragraph(f"{', '.join(rest)} (see --html)", "More notes: ", "dim")
+
+
+def _baseline(report: Report, screen: Screen) -> Iterator[str]:
+    if baseline := report.baseline:
+        nothing = "" if baseline.changes else " nothing changed."
+        yield screen.line(f"Since {baseline.name}:{nothing}", "bold")
+        rows = [(c.effect, f"{c.subject}: {c.before} -> {c.after}") for c in baseline.changes]
+        yield from screen.table(rows)
+
+
+def _not_checked(report: Report, screen: Screen) -> Iterator[str]:
+    if report.not_checked:
+        yield screen.line("Not checked:", "dim")
+    for gap in report.not_checked:
+        yield screen.paragraph(f"{gap.subject}: {gap.reason}", "  - ", "dim")
+
+
+def _footer(report: Report, screen: Screen) -> Iterator[str]:
+    partial = "" if report.complete else " A measurement could not be completed."
+    hint = " `ortdoctor explain RULE` says more." if report.findings else ""
+    yield screen.paragraph(f"{phrases.severity_tally(report)}.{partial}{hint}")

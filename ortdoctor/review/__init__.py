@@ -1,1 +1,0 @@
-"""What happens to a finished Report: storing, comparing, redacting and gating."""

@@ -1,1 +1,0 @@
-"""Examines the machine, and the Python environment that holds the runtime."""

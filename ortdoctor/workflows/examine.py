@@ -1,0 +1,160 @@
+"""Gathers the evidence that needs no inference."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.model.sniff import check_readable
+from ortdoctor.options import Options
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.locate import locate_runtime
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.progress import Progress
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.releases import NEWEST_KNOWN, Limits, known_limits, release_of, release_text
+from ortdoctor.schema.environment import Environment
+from ortdoctor.schema.measurement import Measurements
+from ortdoctor.workflows.arguments import check_spelling
+from ortdoctor.workflows.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from ortdoctor.experiments.bench import Bench
+    from ortdoctor.model.file import ModelFile
+    from ortdoctor.model.model import Model
+    from ortdoctor.placement.assessment import Assessment
+    from ortdoctor.workload.workload import Workload
+
+
+@dataclass(frozen=True)
+class Examination:
+    file: ModelFile
+    model: Model
+    workload: Workload
+    worker: Worker | None
+    """None if there is no runtime that works."""
+    limits: Limits
+    options: Options
+    environment: Environment
+    assessment: Assessment
+
+    def evidence(self, *, of_this_machine: bool = True) -> Evidence:
+        from ortdoctor.workload.state import recurrent_state
+
+        found = self.assessment
+        return Evidence(
+            self.options,
+            self.limits,
+            self.model,
+            optimized=found.optimized,
+            load_failure=found.load_failure,
+            missing_kernels=found.missing_kernels,
+            placement=found.placement,
+            environment=self.environment if of_this_machine else None,
+            measurements=Measurements(
+                self.workload.scenarios, recurrent_state=recurrent_state(self.workload)
+            ),
+        )
+
+    def start_measuring(self, scheduler: Scheduler) -> Bench:
+        from ortdoctor.experiments.bench import Bench
+
+        assert self.worker
+        scheduler.start(self.worker, self.options.budget_s)
+        return Bench(
+            self.worker, self.limits, self.file, self.workload, self.options, scheduler.progress
+        )
+
+    def list_unplaced(self, scheduler: Scheduler, placed: Collection[str] = ()) -> None:
+        """The providers that have no prediction, other than those that were `placed` since."""
+        for provider, reason in self.assessment.unpredicted.items():
+            if provider not in placed:
+                scheduler.skip(f"Placement on {provider_label(provider)}", reason, provider)
+
+
+@contextmanager
+def examine(path: Path, options: Options, scheduler: Scheduler) -> Iterator[Examination]:
+    """The worker lives until the block ends."""
+    check_readable(path)  # Before a runtime is installed for it.
+    check_spelling(path)
+    with started_worker(options, scheduler.progress) as worker:
+        yield _examine(path, options, worker, scheduler)
+
+
+@contextmanager
+def started_worker(options: Options, progress: Progress) -> Iterator[Worker | None]:
+    if runtime := locate_runtime(options.runtime, progress):
+        with Worker(runtime) as worker:
+            yield worker
+    else:
+        yield None
+
+
+def _examine(
+    path: Path, options: Options, worker: Worker | None, scheduler: Scheduler
+) -> Examination:
+    # Importing onnx takes as long as the worker's import of ORT, so the two overlap.
+    from ortdoctor.model.describe import describe
+    from ortdoctor.model.file import open_model
+    from ortdoctor.ort.inspection import inspect_environment
+    from ortdoctor.ort.session import NOT_SAVED
+    from ortdoctor.placement.assessment import assess_placement, basic_graph
+    from ortdoctor.workload.workload import Workload
+
+    scheduler.progress.step(f"Reading {path.name}")
+    file = open_model(path)
+    with ThreadPoolExecutor(1) as pool:  # This thread mostly waits for the worker.
+        description = pool.submit(describe, file)
+        environment = inspect_environment(worker, probe=not options.static)
+        worker = _if_working(worker, options, environment, scheduler)
+        limits = _limits(worker, options.runtime.ort)
+        basic = basic_graph(file, worker)
+    model = description.result()
+    workload = Workload(model, options.workload)
+    scheduler.progress.step("Predicting where each node runs")
+    if basic is NOT_SAVED:
+        scheduler.skip(
+            "Exact placement", f"The optimized graph could not be saved. {NOT_SAVED.message}"
+        )
+    shapes = workload.shapes(workload.cases[0])
+    assessment = assess_placement(
+        file, model, options, limits.ort_version, worker=worker, basic=basic, input_shapes=shapes
+    )
+    return Examination(file, model, workload, worker, limits, options, environment, assessment)
+
+
+def _if_working(
+    worker: Worker | None, options: Options, environment: Environment, scheduler: Scheduler
+) -> Worker | None:
+    reason = "There is no runtime."
+    try:
+        if worker and worker.info:
+            return worker
+    except WorkerError as error:
+        python = options.runtime.python
+        if python and not environment.runtime_packages:
+            cause = error.failure.message.splitlines()[0].rstrip(".")
+            raise OrtDoctorError(
+                f"--python: {python} cannot import onnxruntime ({cause}). "
+                "Name the Python that your program uses."
+            ) from error
+        reason = "ONNX Runtime cannot be imported."
+        scheduler.complete = False
+    scheduler.skip("Whether the model loads", reason)
+    return None
+
+
+def _limits(worker: Worker | None, asked: str | None) -> Limits:
+    from ortdoctor.ort.limits import limits_of
+
+    if worker is None:
+        return known_limits(asked or release_text(NEWEST_KNOWN))
+    if asked and release_of(asked) != release_of(found := worker.info.ort_version):
+        raise OrtDoctorError(f"--ort is {asked}, but --python has {found}. Give one of the two.")
+    return limits_of(worker)

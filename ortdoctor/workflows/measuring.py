@@ -1,0 +1,211 @@
+"""The order of the experiments, and each one's share of the time that is left.
+
+The most useful come first, since each gets what the others leave.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from ortdoctor.checks.commands import fix_command
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.experiments.arena import study_arena
+from ortdoctor.experiments.assignment import observe_assignment
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.devices import (
+    compare_with_cpu,
+    race_with_cpu,
+    time_on_device,
+    with_results,
+)
+from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
+from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
+from ortdoctor.experiments.timing import TimedCase, time_on_cpu
+from ortdoctor.experiments.trials import best_config, candidate_trials, race_options
+from ortdoctor.fixes.known import Known
+from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
+from ortdoctor.placement.measured import measured_placement
+from ortdoctor.progress import Budget
+from ortdoctor.providers.provider import Situation
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.schema.environment import ProviderStatus
+from ortdoctor.schema.measurement import Failure, Run
+from ortdoctor.workflows.scheduler import Scheduler
+from ortdoctor.workload.workload import Case
+
+_CPU_TIMING_SHARE = 0.4
+_DEVICE_TIMING_SHARE = 0.6
+_OTHER_SIZES_SHARE = 0.2
+_STUDY_SHARE = 0.3
+_DEVICE_OPTIONS_SHARE = 0.6
+# By the share that the shortest search for fixes needs, what the CPU's options get. Rewrites win
+# more often than options do, but only a search that finishes is worth time.
+_CPU_OPTIONS_SHARES = ((0.3, 0.35), (0.55, 0.15))
+
+_TRUNCATED = "It has too many events, or the disk is full, so only its start is counted."
+
+
+class Baseline(NamedTuple):
+    bench: Bench
+    """With the cases that were timed."""
+    runs: list[Run]
+    """On the CPU, one for each case unless the model does not load."""
+    load_failure: Failure | None = None
+
+
+def time_scenarios(bench: Bench, scheduler: Scheduler, share: float = 1.0) -> Baseline:
+    cases: list[Case] = []
+    runs: list[Run] = []
+    for index, case in enumerate(bench.workload.cases):
+        own_share = share * _CPU_TIMING_SHARE / (len(bench.workload.cases) - index)
+        experiment = time_on_cpu(bench, index)
+        skipped = Run("cpu", "skipped", bench.workload.shapes(case), note=experiment.if_late)
+        timed = scheduler.run(experiment, own_share) or TimedCase(case, skipped)
+        if not timed.loads and not runs:
+            return Baseline(bench, [timed.run], timed.run.failure)
+        cases.append(timed.case)
+        runs.append(timed.run)
+    return Baseline(replace(bench, workload=bench.workload.with_cases(cases)), runs)
+
+
+def with_baseline(
+    static: Evidence, baseline: Baseline, profiled: CpuProfile | None, scheduler: Scheduler
+) -> Evidence:
+    measurements = msgspec.structs.replace(
+        static.measurements,
+        scenarios=baseline.bench.workload.scenarios,
+        profiles=[profiled.profile] if profiled else [],
+        busy_share=scheduler.busy_share,
+    )
+    return replace(
+        static,
+        runs=baseline.runs,
+        load_failure=baseline.load_failure or static.load_failure,
+        executed=profiled.executed if profiled else None,
+        measurements=measurements,
+    )
+
+
+def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
+    """The evidence with the records of every experiment that fits in the time."""
+    baseline = time_scenarios(bench, scheduler)
+    scheduler.complete &= not any(run.failure for run in baseline.runs)
+    bench, cpu = baseline.bench, baseline.runs[0]
+    if cpu.status != "ok":
+        scheduler.skip("Speed", "The model did not run.")
+        return with_baseline(static, baseline, None, scheduler)
+    profiled = scheduler.run(profile_cpu(bench, cpu))
+    evidence = with_baseline(static, baseline, profiled, scheduler)
+    evidence = _with_devices(evidence, bench, scheduler)
+    for profile in evidence.measurements.profiles:
+        if profile.truncated:
+            scheduler.skip("The whole profile", _TRUNCATED, profile.provider)
+    evidence = _with_studies(evidence, baseline, scheduler)
+    command = fix_command(bench.workload.model, evidence, *bench.options.workload.flags())
+    known = Known(evidence.placement, evidence.measurements.profiles)
+    trying = preview_fixes(bench, cpu, known, command)
+    preview = scheduler.run(trying)
+    if preview and not preview.is_conclusive:
+        scheduler.skip(trying.subject, trying.if_late, trying.provider)
+    found = msgspec.structs.replace(evidence.measurements, busy_share=scheduler.busy_share)
+    found.best_config = best_config(bench.facts, evidence.runs, found)
+    return replace(evidence, measurements=found, fix=preview.outcome if preview else None)
+
+
+def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
+    cpu, statuses = evidence.runs[0], _wanted_devices(evidence)
+    devices = [
+        _device_run(bench, cpu, status, scheduler, _DEVICE_TIMING_SHARE / (len(statuses) - index))
+        for index, status in enumerate(statuses)
+    ]
+    for provider in evidence.providers:
+        if provider != "cpu" and all(status.provider != provider for status in statuses):
+            subject = f"Speed on {provider_label(provider)}"
+            scheduler.skip(subject, "This runtime does not have the provider.", provider)
+    placement, profiles = dict(evidence.placement), list(evidence.measurements.profiles)
+    for run in devices:
+        if run.status == "ok" and (seen := scheduler.run(observe_assignment(bench, run))):
+            profiles.append(seen.profile)
+            placement[run.provider] = measured_placement(
+                run.provider,
+                bench.limits.ort_version,
+                seen.cpu_nodes,
+                seen.memcpy_count,
+                graph=evidence.optimized,
+                predicted=evidence.placement.get(run.provider),
+            )
+    found = msgspec.structs.replace(evidence.measurements, profiles=profiles)
+    return replace(evidence, runs=evidence.runs + devices, placement=placement, measurements=found)
+
+
+def _wanted_devices(evidence: Evidence) -> list[ProviderStatus]:
+    """Those under review first; and, unless the user has named some, all others that start."""
+    statuses = evidence.environment.providers if evidence.environment else []
+    reviewed = [status for status in statuses if status.provider in evidence.providers]
+    others = [status for status in statuses if status.starts and status not in reviewed]
+    return reviewed if evidence.options.providers else reviewed + others
+
+
+def _device_run(
+    bench: Bench, cpu: Run, status: ProviderStatus, scheduler: Scheduler, share: float
+) -> Run:
+    provider = status.provider
+    if not status.starts:
+        note = f"{provider_label(provider)} is listed, but does not start."
+        return Run(provider, "failed", cpu.shapes, active_providers=["cpu"], note=note)
+    if not (timed := scheduler.run(time_on_device(bench, status), share)):
+        return Run(provider, "skipped", cpu.shapes)
+    if timed.outputs is None:
+        scheduler.complete &= not (
+            timed.run.failure and provider in bench.options.reviewed_providers
+        )
+        return timed.run
+    outputs = scheduler.run(compare_with_cpu(bench, cpu, provider, timed.outputs))
+    speed = scheduler.run(race_with_cpu(bench, cpu, timed.run))
+    return with_results(timed.run, cpu, outputs, speed)
+
+
+def _with_studies(evidence: Evidence, baseline: Baseline, scheduler: Scheduler) -> Evidence:
+    """Other sizes, the arena and the session options."""
+    bench, cpu, found = baseline.bench, baseline.runs[0], evidence.measurements
+    timed = [*(run for run in evidence.runs if run.provider != "cpu" and run.status == "ok"), cpu]
+    sizes = scheduler.run(try_other_sizes(bench, baseline.runs), _OTHER_SIZES_SHARE)
+    other, refused = sizes or (None, [])
+    studies = [
+        scheduler.run(study_shapes(bench, run, other), _STUDY_SHARE) for run in timed if other
+    ]
+    arena = scheduler.run(study_arena(bench, baseline.runs), _STUDY_SHARE)
+    trials = []
+    for run in timed:
+        assert evidence.environment
+        situation = Situation(
+            bench.facts, evidence.environment, evidence.placement.get(run.provider)
+        )
+        options = candidate_trials(
+            run.provider, situation, found.scenarios[0], found.recurrent_state
+        )
+        races = race_options(
+            bench, run, list(options), other, evidence.executed if run is cpu else None
+        )
+        share = (
+            _cpu_options_share(bench, cpu, scheduler.budget)
+            if run is cpu
+            else _DEVICE_OPTIONS_SHARE
+        )
+        trials += scheduler.run_each(races, share)
+    found = msgspec.structs.replace(
+        found,
+        shape_studies=list(filter(None, studies)),
+        refused_sizes=refused,
+        arena=arena,
+        trials=trials,
+    )
+    return replace(evidence, measurements=found)
+
+
+def _cpu_options_share(bench: Bench, cpu: Run, budget: Budget) -> float:
+    needed_s = shortest_preview_s(bench, cpu)
+    return next(
+        (share for most, share in _CPU_OPTIONS_SHARES if needed_s <= most * budget.left), 1.0
+    )

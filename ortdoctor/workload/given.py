@@ -1,0 +1,89 @@
+"""Checks --shape, --dim and --inputs against the model."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.schema.model import ModelFacts
+from ortdoctor.words import listed, listed_names, quoted, shape_text
+
+_SAVE_HINT = "Write it with numpy.savez(path, input_name=array)"
+
+
+def inputs_hint(facts: ModelFacts) -> str:
+    described = [
+        f"{quoted(info.name)} [{','.join('?' if d is None else str(d) for d in info.shape or '?')}]"
+        if info.shape != []
+        else f"{quoted(info.name)} []"
+        for info in facts.inputs
+    ]
+    return f"The model's inputs are {listed(described, 8)}." if described else "It has no inputs."
+
+
+def sizes_from_shapes(
+    facts: ModelFacts, shapes: Mapping[str, Sequence[int]], origin: str
+) -> dict[str, int]:
+    """The sizes that these shapes give to free dimensions."""
+    declared = {info.name: info.shape for info in facts.inputs}
+    for name, shape in shapes.items():
+        if name not in declared:
+            problem = f"there is no input {quoted(name)}"
+        elif not _fits(shape, declared[name]):
+            problem = f"{quoted(name)} cannot have the shape {shape_text(shape)}"
+        else:
+            continue
+        raise OrtDoctorError(f"{origin}: {problem}. {inputs_hint(facts)}")
+    return {
+        dimension.label: shapes[axis.input][axis.index]
+        for dimension in facts.free_dimensions
+        for axis in reversed(dimension.axes)
+        if axis.input in shapes
+    }
+
+
+def _fits(shape: Sequence[int], declared: Sequence[int | str | None] | None) -> bool:
+    if any(size < 0 for size in shape):
+        return False
+    return declared is None or (
+        len(shape) == len(declared)
+        and all(size == d for size, d in zip(shape, declared, strict=True) if isinstance(d, int))
+    )
+
+
+def check_dims(facts: ModelFacts, dims: Mapping[str, int]) -> None:
+    labels = [dimension.label for dimension in facts.free_dimensions]
+    if unknown := [name for name in dims if name not in labels]:
+        known = f"It has {listed_names(labels, 8)}." if labels else "All its shapes are fixed."
+        raise OrtDoctorError(f"--dim: the model has no dimension {quoted(unknown[0])}. {known}")
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            archive = np.load(file, allow_pickle=False)
+            if isinstance(archive, np.ndarray):
+                raise OrtDoctorError(f"--inputs: {path} holds one unnamed array. {_SAVE_HINT}.")
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except OSError as error:
+        reason = error.strerror or error
+        raise OrtDoctorError(f"--inputs: cannot read {path}: {reason}. Check the path.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise OrtDoctorError(
+            f"--inputs: {path} is not an .npz file of plain arrays. {_SAVE_HINT}."
+        ) from error
+
+
+def as_declared(array: np.ndarray, name: str, dtype: np.dtype) -> np.ndarray:
+    """float64 becomes float32 and int32 becomes int64, but floats never become integers."""
+    if not np.can_cast(array.dtype, dtype, "same_kind") and not (
+        array.dtype.kind in "iu" and np.array_equal(array, array.astype(dtype))
+    ):
+        raise OrtDoctorError(
+            f"--inputs: {quoted(name)} holds {array.dtype}, and the model takes {dtype}. "
+            "Convert it with astype."
+        )
+    return array.astype(dtype, copy=False)

@@ -1,0 +1,177 @@
+"""The scenarios that a model is run on, and their inputs."""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ortdoctor.model.model import Model
+from ortdoctor.options import WorkloadOptions
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.session import Feeds
+from ortdoctor.schema.measurement import Failure, Scenario
+from ortdoctor.schema.model import FreeDimension, TensorInfo
+from ortdoctor.words import size
+from ortdoctor.workload import given
+from ortdoctor.workload.sizes import choose_sizes, past_tokens, shapes_at
+from ortdoctor.workload.usage import element_dtype, input_usages
+from ortdoctor.workload.values import Context, constant_value, describe_values, make_values
+
+MAX_INPUT_BYTES = 1_000_000_000
+IMAGE_STEP = 32
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that is needed to make one scenario's inputs."""
+
+    pinned: Mapping[str, int] = field(default_factory=dict)
+    """Sizes that the user gave, by label."""
+    tuned: Mapping[str, int] = field(default_factory=dict)
+    """Sizes that replace the first guesses."""
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    id_limit: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Workload:
+    """Raises OrtDoctorError if the options do not fit the model.
+
+    The cases are first guesses until `nearest_runnable` has tried them.
+    """
+
+    def __init__(self, model: Model, options: WorkloadOptions) -> None:
+        self.model = model
+        self.usages = input_usages(model)
+        given.check_dims(model.facts, options.dims)
+        cases = [self._file_case(given.read_arrays(p), str(p)) for p in options.input_files]
+        for shapes in options.shapes:
+            pinned = given.sizes_from_shapes(model.facts, shapes, "--shape")
+            cases.append(Case(pinned, shapes=shapes))
+        self.cases = tuple(
+            replace(case, pinned={**options.dims, **case.pinned}) for case in cases or [Case()]
+        )
+
+    def with_cases(self, cases: Iterable[Case]) -> "Workload":
+        result = copy.copy(self)
+        result.cases = tuple(cases)
+        return result
+
+    def _file_case(self, arrays: dict[str, np.ndarray], path: str) -> Case:
+        shapes = {name: array.shape for name, array in arrays.items()}
+        pinned = given.sizes_from_shapes(self.model.facts, shapes, f"--inputs {path}")
+        for info in self.model.facts.inputs:
+            if info.name in arrays:
+                arrays[info.name] = given.as_declared(arrays[info.name], info.name, _dtype(info))
+        return Case(pinned, shapes=shapes, arrays=arrays)
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [self.scenario(case) for case in self.cases]
+
+    def sizes(self, case: Case) -> dict[str, int]:
+        return choose_sizes(self.model, self.usages, {**case.tuned, **case.pinned})
+
+    def shapes(self, case: Case) -> dict[str, list[int]]:
+        chosen = shapes_at(self.model, self.usages, self.sizes(case))
+        return chosen | {name: list(shape) for name, shape in case.shapes.items()}
+
+    def scenario(self, case: Case) -> Scenario:
+        context = self._context(case, 0)
+        values = {
+            name: "from --inputs" if name in case.arrays else describe_values(usage, context)
+            for name, usage in self.usages.items()
+        }
+        constants = {name: constant_value(usage, context) for name, usage in self.usages.items()}
+        return Scenario(
+            self.shapes(case),
+            "file" if case.arrays else "flags" if case.pinned or case.shapes else "chosen",
+            values,
+            self.sizes(case),
+            list(case.notes),
+            {name: value for name, value in constants.items() if value is not None},
+        )
+
+    def feeds(self, case: Case | None = None, seed: int = 0) -> Feeds:
+        """Of the first case by default. Raises WorkerError if they would be too large to make."""
+        case = case or self.cases[0]
+        shapes, context = self.shapes(case), self._context(case, seed)
+        made = [info for info in self.model.facts.inputs if info.name not in case.arrays]
+        total = sum(math.prod(shapes[info.name]) * _dtype(info).itemsize for info in made)
+        if total > MAX_INPUT_BYTES:
+            message = f"They would take {size(total)}, and the limit is {size(MAX_INPUT_BYTES)}."
+            raise WorkerError(Failure("making the inputs", "memory", message))
+        random = np.random.default_rng(seed)
+        feeds = {info.name: self._input(info, shapes[info.name], context, random) for info in made}
+        return feeds | dict(case.arrays)
+
+    def _input(
+        self, info: TensorInfo, shape: list[int], context: Context, random: np.random.Generator
+    ) -> Any:
+        usage, dtype = self.usages[info.name], _dtype(info)
+        if info.dtype.startswith("map(string"):
+            return {"a": dtype.type(1).item()}
+        if info.dtype.startswith("map("):
+            return {1: dtype.type(1).item()}
+        values = make_values(usage, shape, context, random)
+        if usage.kind == "image" and dtype.kind in "iu":
+            values = (values + 1) * 127.5 if dtype != np.int8 else values * 127
+        array = np.array(values, dtype, order="C")
+        for column, allowed in usage.categories.items():
+            cells = array[:, column] if array.ndim == 2 else array
+            cells[...] = random.choice(allowed, cells.shape).astype(dtype)
+        return [array, array] if "seq(" in info.dtype else array
+
+    def _context(self, case: Case, seed: int) -> Context:
+        shapes, sizes = self.shapes(case), self.sizes(case)
+        lengths = [sizes[d.label] for d in self.model.facts.free_dimensions if d.role == "length"]
+        lengths += [shape[-1] for shape in shapes.values() if len(shape) >= 2]
+        image = next((shapes[n] for n, usage in self.usages.items() if usage.kind == "image"), [])
+        height, width = (sorted(image[1:], key=lambda side: side <= 4) or [224, 224])[:2]
+        past = past_tokens(self.model, sizes)
+        return Context(seed, next(iter(lengths), 1), past, (height, width), case.id_limit)
+
+    def resized(self, case: Case, sizes: Mapping[str, int]) -> Case:
+        """The same case with these dimensions changed, on made-up values."""
+        return Case(tuned={**case.tuned, **case.pinned, **sizes}, id_limit=case.id_limit)
+
+    def stepped(self, case: Case, dimension: FreeDimension, steps: int) -> Case:
+        """The case with one dimension and its peers a few steps larger or smaller."""
+        sizes = self.sizes(case)
+        now = sizes[dimension.label]
+        unit = IMAGE_STEP if dimension.role in ("height", "width") and now > IMAGE_STEP else 1
+        new = max(unit, now + steps * max(unit, now // 8 // unit * unit))
+        return self.resized(case, dict.fromkeys(self.peers(dimension, sizes), new))
+
+    def peers(self, dimension: FreeDimension, sizes: Mapping[str, int]) -> list[str]:
+        """The labels of the dimensions that are this one under other names, and its own."""
+        return [
+            other.label
+            for other in self.model.facts.free_dimensions
+            if other.role == dimension.role and sizes[other.label] == sizes[dimension.label]
+        ]
+
+    def variations(self, case: Case | None = None) -> Iterator[Case]:
+        """Other shapes, one dimension at a time. The model may refuse some of them."""
+        case = case or self.cases[0]
+        seen = [self.shapes(case)]
+        for steps in (-2, 1):
+            for dimension in self.model.facts.free_dimensions:
+                varied = self.stepped(case, dimension, steps)
+                if dimension.role != "channels" and self.shapes(varied) not in seen:
+                    seen.append(self.shapes(varied))
+                    yield varied
+
+
+def _dtype(info: TensorInfo) -> np.dtype:
+    name = element_dtype(info)
+    if name == "string":
+        return np.dtype(object)
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    return np.dtype(getattr(ml_dtypes, name.replace("float8", "float8_"), np.float32))

@@ -1,0 +1,107 @@
+"""The page in real Chromium."""
+
+import shutil
+
+import pytest
+
+from ortdoctor.cli.main import main
+from ortdoctor.model.demo import demo_model
+from ortdoctor.report.render.html import render_page
+from tests.support.models import save
+from tests.support.reports import HOSTILE, full_report
+
+pytestmark = pytest.mark.external
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """The report of a real run on the demo model, whose Convs have a hostile name."""
+    folder = tmp_path_factory.mktemp("page")
+    model = demo_model()
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{HOSTILE}{index}"
+    main([str(save(model, folder)), "--budget", "5", "-o", str(folder / "real.html")])
+    return folder / "real.html"
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "full.html"
+    path.write_text(render_page(full_report(HOSTILE)), encoding="utf-8")
+    return path
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test on any error, dialog or request."""
+    trouble, pages = [], []
+
+    def visit(path, width=1280, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        pages.append(page)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happened: trouble.append(str(happened)))
+        page.on("request", lambda sent: sent.url == path.as_uri() or trouble.append(sent.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert trouble == []
+
+
+def test_a_hostile_name_shows_as_text_with_no_error_or_request(visit, real, full):
+    for path in (real, full):
+        page = visit(path)
+        assert HOSTILE in page.inner_text("main")
+        assert page.locator("img").count() == 0
+
+
+def test_the_first_screen_holds_the_verdict_the_cards_and_three_actions(visit, real):
+    page = visit(real)
+    assert (page.locator(".card").count(), page.locator(".actions > li").count()) == (3, 3)
+    actions = page.locator(".actions").bounding_box()
+    assert actions["y"] + actions["height"] <= 800
+
+
+def test_a_phone_never_scrolls_sideways(visit, real, full):
+    for path in (real, full):
+        page = visit(path, width=390)
+        page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_the_keyboard_copies_the_summary_and_a_command(visit, real):
+    page = visit(real, permissions=["clipboard-read", "clipboard-write"])
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("### ortdoctor")
+    button = page.locator("#reproduce button")
+    button.press("Enter")
+    button.get_by_text("Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("ortdoctor model.onnx")
+
+
+def test_without_scripts_all_but_copying_works(visit, real):
+    page = visit(real, java_script_enabled=False)
+    assert page.locator("button:visible").count() == 0
+    page.get_by_text("About this rule").first.press("Enter")
+    assert "Why it matters" in page.inner_text("#findings")
+
+
+def test_dark_follows_the_system_but_paper_stays_white(visit, real):
+    page = visit(real, color_scheme="dark")
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(background) == "rgb(17, 20, 25)"
+    page.emulate_media(media="print")
+    assert page.evaluate(background) == "rgb(255, 255, 255)"

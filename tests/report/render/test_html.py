@@ -1,0 +1,49 @@
+from ortdoctor import load_report
+from ortdoctor.report.baseline import compared
+from ortdoctor.report.render.graph_map import graph_map
+from ortdoctor.report.render.html import render_page
+from ortdoctor.report.render.phrases import release_spans
+from ortdoctor.schema.model import TensorInfo
+from tests.support.reports import HOSTILE, facts, finding, full_report, placed, report
+
+
+def test_a_hostile_name_never_becomes_markup():
+    whole = full_report(HOSTILE)
+    for kind in ("check", "fix"):
+        whole.kind = kind
+        page = render_page(compared(whole, report(), HOSTILE))
+        assert "<img" not in page
+        assert page.count("</script>") == 2
+
+
+def test_a_huge_report_stays_small_says_so_and_still_serves_as_a_baseline(tmp_path):
+    names = [f"/encoder/layers.{index}/attention/Hardmax" for index in range(30_000)]
+    whole = report(
+        model=facts(outputs=[TensorInfo(name, "float32", [1]) for name in names[:5000]]),
+        placement=dict.fromkeys(["cuda", "directml"], placed(names, 100_000)),
+        findings=[finding(nodes=names, extent=len(names), quote="long " * 10**6)],
+    )
+    path = tmp_path / "page.html"
+    path.write_text(render_page(whole), encoding="utf-8")
+    assert path.stat().st_size < 2_000_000
+    assert "leaves out" in path.read_text(encoding="utf-8")
+    assert "30,000 nodes" in path.read_text(encoding="utf-8")
+
+    stored = load_report(path)
+    assert len(stored.findings[0].nodes) + stored.left_out["nodes"] == len(names)
+    assert 'class="map"' not in render_page(stored)
+    assert compared(whole, stored, "page").baseline.changes == []
+    whole.findings[0].extent += 1
+    assert compared(whole, stored, "page").findings[0].since_baseline == "worse"
+
+
+def test_the_map_puts_a_lone_node_where_it_runs_and_keeps_it_visible():
+    lanes = {lane.kind: lane for lane in graph_map(placed(["a", "b"], 6000)).lanes}
+    assert [(bar.x, bar.height) for bar in lanes["fallback"].bars] == [(0, 1), (0.5, 1)]
+    assert lanes["fallback"].label == "CPU: Hardmax"
+    assert (lanes["device"].total, len(lanes["device"].bars)) == (5998, 120)
+
+
+def test_releases_that_place_alike_share_a_row():
+    rows = full_report("x").placement["cuda"].by_release
+    assert [span for span, _ in release_spans(rows)] == ["1.17", "1.18 to 1.19"]

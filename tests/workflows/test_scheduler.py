@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+
+from ortdoctor.experiments.experiment import CannotCheck, Experiment
+from ortdoctor.ort.process import OrtError, WorkerError
+from ortdoctor.progress import Progress
+from ortdoctor.schema.measurement import Failure
+from ortdoctor.workflows.scheduler import Scheduler
+
+
+@pytest.fixture
+def scheduler(shared_worker):
+    scheduler = Scheduler(Progress())
+    scheduler.start(shared_worker, 600)
+    return scheduler
+
+
+def reasons(scheduler):
+    return [gap.reason for gap in scheduler.not_checked]
+
+
+def raising(error):
+    def run(budget):
+        raise error
+
+    return Experiment("A study", run)
+
+
+def test_an_experiment_gets_its_share_and_returns_its_record(scheduler):
+    assert 1 < scheduler.run(Experiment("A study", lambda budget: budget.left), 0.1) <= 60
+    assert (scheduler.not_checked, scheduler.complete) == ([], True)
+
+
+def test_what_costs_more_than_its_share_is_listed_and_not_started(scheduler):
+    assert scheduler.run(replace(raising(AssertionError), cost_s=100), 0.1) is None
+    assert reasons(scheduler) == ["It did not fit in the time; raise `--budget`."]
+
+
+def test_the_parts_that_are_left_out_share_one_entry(scheduler):
+    costs = {"a": 1e4, "b": 0, "c": 1e4}
+    parts = [Experiment("Options", lambda _: "ran", cost_s=s, part=p) for p, s in costs.items()]
+    assert scheduler.run_each(parts, 1) == ["ran"]
+    assert reasons(scheduler) == ["These did not fit in `--budget`: a; c."]
+
+
+def test_no_second_session_is_opened_on_a_large_model(scheduler):
+    scheduler.run(replace(raising(AssertionError), second_session_bytes=10**12))
+    assert "second session" in reasons(scheduler)[0]
+
+
+@pytest.mark.parametrize(
+    ("error", "reason", "complete"),
+    [
+        (CannotCheck("It is random."), "It is random.", True),
+        (OrtError(Failure("a run", "error", "")), "The runtime failed during a run.", True),
+        (WorkerError(Failure("a run", "crash", "")), "The runtime failed during a run.", False),
+    ],
+)
+def test_a_failure_ends_one_experiment_alone(scheduler, error, reason, complete):
+    assert scheduler.run(raising(error)) is None
+    assert (reasons(scheduler), scheduler.complete) == ([reason], complete)
