@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 
 
 def fix_command(model: Model, evidence: Evidence, *flags: str) -> list[str]:

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ortdoctor.model.graph import Graph
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model
 from ortdoctor.options import Options
 from ortdoctor.releases import Limits, Release, release_of
 from ortdoctor.schema.environment import Environment
@@ -36,8 +35,7 @@ class Evidence:
     logs: list[LoggedSession] = field(default_factory=list)
 
     @cached_property
-    def messages(self) -> list[LogMessage]:
-        """What the logs say."""
+    def logged_messages(self) -> list[LogMessage]:
         return [message for session in self.logs for message in session.messages]
 
     @cached_property

@@ -102,7 +102,7 @@ def some_nodes_on_cpu(_: LogMessage, evidence: Evidence) -> Observation | None:
 
 @rule("logged-error")
 def unknown_errors(evidence: Evidence) -> Iterator[Observation]:
-    errors = {m.text: m for m in evidence.messages if m.kind == "unknown"}
+    errors = {m.text: m for m in evidence.logged_messages if m.kind == "unknown"}
     for message in list(errors.values())[:_MOST_UNKNOWN_ERRORS]:
         times = f", {counted(message.count, 'time')}" if message.count > 1 else ""
         yield Observation(

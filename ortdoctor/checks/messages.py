@@ -19,7 +19,7 @@ EXPLAINED: dict[str, str] = {}
 def logged(evidence: Evidence, kind: str) -> list[LogMessage]:
     """The messages of this kind from all sessions: one for each provider that they name."""
     merged: dict[str | None, LogMessage] = {}
-    for message in (message for message in evidence.messages if message.kind == kind):
+    for message in (message for message in evidence.logged_messages if message.kind == kind):
         first = merged.setdefault(message.values.get("provider"), LogMessage(kind, message.text, 0))
         first.count += message.count
         first.values = message.values | first.values

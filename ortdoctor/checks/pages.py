@@ -19,6 +19,7 @@ class Page:
     body: str
 
 
+@cache
 def rule_ids() -> list[str]:
     return sorted(path.stem for path in RULES.glob("*.md"))
 

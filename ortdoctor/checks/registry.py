@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.schema.base import Basis
 from ortdoctor.schema.finding import Remedy, Severity
 

@@ -11,12 +11,13 @@ from typing import TextIO
 
 from ortdoctor.checks.pages import page
 from ortdoctor.cli.destination import ensure_writable, plan, stems_of
-from ortdoctor.cli.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy, load_baselines
+from ortdoctor.cli.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.files import write_text
 from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.formats import render
 from ortdoctor.report.render.text import Screen
+from ortdoctor.report.stored import load_baselines
 from ortdoctor.schema.report import Report
 from ortdoctor.words import inert, split_names
 

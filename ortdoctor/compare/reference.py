@@ -1,14 +1,21 @@
 """The one comparison: a variant's outputs against those of another."""
 
+import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from onnx import TensorProto, numpy_helper
 
 from ortdoctor.compare.metrics import Outputs, Tolerance, differences, is_float_array
-from ortdoctor.compare.nudging import nudged_inputs, nudged_vectors
 from ortdoctor.compare.variant import Variant
+from ortdoctor.edit.saving import embed
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.model.walk import all_tensors, copy_of
 from ortdoctor.ort.session import Feeds
+
+_VECTOR_SIZES = range(16, 20_000)
+_ULPS = 4
 
 
 class Comparison(NamedTuple):
@@ -60,8 +67,8 @@ class Reference:
         """How far each output moves on a nudge to the inputs and biases, or without fusions."""
         if nudge not in self._sensitivities:
             variant, cases = self.variant, self.cases
-            nudged = variant.with_model(nudged_vectors(variant.model, nudge))
-            probes = [nudged.outputs([nudged_inputs(case, nudge) for case in cases])]
+            nudged = variant.with_model(_nudged_vectors(variant.model, nudge))
+            probes = [nudged.outputs([_nudged_inputs(case, nudge) for case in cases])]
             if not variant.by_evaluator:
                 probes.append(variant.with_options(optimization="disabled").outputs(cases))
             moves = [differences(self.outputs, probe) for probe in probes]
@@ -77,3 +84,30 @@ class Reference:
 
 def _badness(comparison: Comparison) -> tuple[int, float]:
     return ("equal", "inconclusive", "different").index(comparison.verdict), comparison.difference
+
+
+def _nudged_inputs(feeds: Feeds, share: float) -> Feeds:
+    return {
+        name: _nudged(value, 1, share) if is_float_array(value) else value
+        for name, value in feeds.items()
+    }
+
+
+def _nudged_vectors(source: Skeleton, share: float) -> Skeleton:
+    """Moves the biases and gains, which reaches a model whose inputs are integers."""
+    proto = copy_of(source.proto)
+    for tensor in all_tensors(proto):
+        is_vector = math.prod(tensor.dims) == max(tensor.dims, default=0) in _VECTOR_SIZES
+        if is_vector and tensor.data_type == TensorProto.FLOAT:
+            embed(tensor, source.data_folder)
+            data = _nudged(numpy_helper.to_array(tensor), _ULPS, share)
+            tensor.CopyFrom(numpy_helper.from_array(data, tensor.name))
+    return Skeleton(proto, source.data_folder)
+
+
+def _nudged(array: Any, ulps: int, share: float) -> Any:
+    """Whole numbers are left as they are, since they are often sizes, switches or masks."""
+    signs = np.random.default_rng(0).choice([-1, 1], array.shape).astype(array.dtype)
+    with np.errstate(all="ignore"):  # Infinities count as whole numbers.
+        step = np.maximum(ulps * np.abs(np.spacing(array)), share * np.abs(array))
+        return np.where(array == np.round(array), array, array + signs * step).astype(array.dtype)

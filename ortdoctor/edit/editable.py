@@ -1,6 +1,8 @@
 """From a skeleton to a model that transforms can edit, and back."""
 
 import logging
+import math
+import warnings
 from pathlib import Path
 
 import onnx
@@ -23,6 +25,8 @@ MAX_BYTES_IN_MEMORY = 20_000_000
 
 for _library in ("onnx_ir", "onnxscript"):
     logging.getLogger(_library).addHandler(logging.NullHandler())  # Keeps them off the terminal.
+_MAX_ELEMENTS = 4096
+"""ORT folds larger results when it loads the model, so they need not swell the file."""
 
 
 def to_editable(source: Skeleton) -> ir.Model:
@@ -168,3 +172,24 @@ def with_graph_of(origin: ModelProto, rewritten: ModelProto) -> ModelProto:
     result.graph.metadata_props.extend(origin.graph.metadata_props)
     restore_declarations(result, origin)
     return result
+
+
+def fold_constants(model: ir.Model) -> bool:
+    from onnxscript import optimizer
+
+    with warnings.catch_warnings(action="ignore"):  # From numpy, on the model's own arithmetic.
+        result = optimizer.fold_constants(
+            model,
+            onnx_shape_inference=True,
+            input_size_limit=_MAX_ELEMENTS,
+            output_size_limit=_MAX_ELEMENTS,
+            should_fold=_is_small_fill,
+        )
+    return bool(result.modified)
+
+
+def _is_small_fill(node: ir.Node) -> bool | None:
+    """onnxscript never folds ConstantOfShape, which exporters use to build pads and shapes."""
+    shape = node.outputs[0].shape if node.op_type == "ConstantOfShape" else None
+    small = shape is not None and shape.is_static() and math.prod(shape.numpy()) <= _MAX_ELEMENTS
+    return small or None

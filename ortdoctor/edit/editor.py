@@ -79,7 +79,7 @@ class Replacement:
         anchor = old.producer()
         assert anchor is not None and anchor.graph is not None
         self._editor, self._old, self._anchor, self._graph = editor, old, anchor, anchor.graph
-        self._built: list[ir.Value] = []
+        self.built: list[ir.Value] = []
 
     def op(self, op_type: str, *inputs: Operand, domain: str = "", **attributes: Any) -> ir.Value:
         if domain:
@@ -90,7 +90,7 @@ class Replacement:
         node.metadata_props.update(self._anchor.metadata_props)
         node.outputs[0].name = self._editor.new_name(f"{name}_output")
         self._graph.insert_before(self._anchor, node)
-        self._built.append(node.outputs[0])
+        self.built.append(node.outputs[0])
         return node.outputs[0]
 
     def like(self, node: ir.Node, *inputs: Operand, **changed: Any) -> ir.Value:
@@ -112,10 +112,10 @@ class Replacement:
         """Put `result` in the old tensor's place, and remove what that leaves unread."""
         old, new = self._old, self._value(result)
         assert new is not None
-        if new not in self._built and old.is_graph_output():
+        if new not in self.built and old.is_graph_output():
             new = self.op("Identity", new)
         old.replace_all_uses_with(new, replace_graph_outputs=True)
-        if new in self._built:
+        if new in self.built:
             old.name, new.name = new.name, old.name
             new.type, new.shape, new.doc_string = old.type, old.shape, old.doc_string
         remove_if_dead(old)

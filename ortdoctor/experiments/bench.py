@@ -1,7 +1,9 @@
 """What every experiment is given: the runtime, the model and its inputs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ortdoctor.compare.variant import Variant
 from ortdoctor.model.file import ModelFile
@@ -10,8 +12,9 @@ from ortdoctor.ort.client import Worker
 from ortdoctor.ort.session import Feeds
 from ortdoctor.progress import Progress
 from ortdoctor.releases import Limits
-from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.schema.measurement import Profile, SessionConfig
 from ortdoctor.schema.model import ModelFacts
+from ortdoctor.schema.placement import Placement
 from ortdoctor.workload.workload import Workload
 
 _MAX_SAVED_BYTES = 400_000_000
@@ -52,3 +55,17 @@ class Bench:
     def named_variant(self, config: SessionConfig | None = None) -> Variant:
         """With a name for each node, as a profile or a placement needs."""
         return self.variant(config).with_model(self.file.skeleton)
+
+
+class Known(NamedTuple):
+    """What the pipeline takes over from the examination of the original."""
+
+    placement: Mapping[str, Placement]
+    profiles: Sequence[Profile]
+    loads: bool = True
+    runs_every_scenario: bool = True
+
+    @property
+    def operator_shares(self) -> dict[str, float]:
+        on_cpu = (profile for profile in self.profiles if profile.provider == "cpu")
+        return {cost.op_type: cost.share for profile in on_cpu for cost in profile.operators}

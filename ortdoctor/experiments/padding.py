@@ -57,13 +57,11 @@ def _padding_effect(bench: Bench, session: Session, short: Case, long: Case) -> 
         actual = session.outputs({name: _fitted(feeds[name], shapes[name]) for name in feeds})
     except OrtError:
         return None
-    cropped = {name: _fitted(actual[name], _shape_of(expected[name])) for name in expected}
+    cropped = {
+        name: _fitted(actual[name], getattr(expected[name], "shape", ())) for name in expected
+    }
     found = largest_difference([expected], [cropped])
     return found if math.isfinite(found) else None
-
-
-def _shape_of(value: Any) -> tuple[int, ...]:
-    return value.shape if isinstance(value, np.ndarray) else ()
 
 
 def _fitted(value: Any, shape: Any) -> Any:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ortdoctor.compare.variant import Variant
 from ortdoctor.edit.editable import deepen_shapes, to_editable, to_skeleton
 from ortdoctor.edit.editor import Target
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
@@ -95,7 +95,6 @@ class Fix:
     """Returns None if there is nothing for it to do. Raises Refusal if it cannot be made."""
     _: KW_ONLY
 
-    # When it is applied
     option: Option | None = None
     is_repair: bool = False
     """It is tried without its option too, since a model may not load without it."""
@@ -104,14 +103,12 @@ class Fix:
     check_request: Callable[[Job], object] = lambda job: None
     """Raises OrtDoctorError, before anything is measured, if the flags do not fit the model."""
 
-    # How the search weighs it
     cures: str | None = None
     """The rule whose finding it removes. Such a fix is kept unless it loses the race."""
     is_cure: Callable[[Model], bool] = lambda model: True
     operators: Collection[str] = ()
     """The operators whose time it can save, as a profile names them. Empty means any."""
 
-    # How it is proven
     rounding: Callable[[Model], float] = lambda model: 0.0
     """How far the original's own precision can put its outputs from the result's."""
     more_exact: str = ""
@@ -119,7 +116,6 @@ class Fix:
     further_proof: Callable[[Variant, Workload], str] = lambda result, workload: ""
     """An objection to the result, from inputs that only the result accepts."""
 
-    # What is said of it
     caution: str = ""
     """What someone who ships the result should know, and no proof on this machine can show."""
     lifts_caution_of: str | None = None

@@ -1,12 +1,14 @@
 """The figures and warnings with which a fixed model is set beside its original."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import median
+
+from onnx import ModelProto
 
 from ortdoctor.compare.variant import Variant
 from ortdoctor.edit.saving import stored_bytes
@@ -15,13 +17,17 @@ from ortdoctor.fixes.fix import Fix, LoadTime
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_nodes
 from ortdoctor.ort.process import WorkerError
+from ortdoctor.placement.tables import has_kernel
+from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.fix import FixOutcome, ModelSummary, Proof
 from ortdoctor.schema.measurement import OptimizationLevel, Speedup
 from ortdoctor.schema.placement import Placement
-from ortdoctor.words import listed
+from ortdoctor.words import counted, listed
 
 _LOADS = 3
 _REPEATED_BELOW_MS = 500
+Placements = Mapping[str, Placement]
+_ORT_DOMAIN = "com.microsoft"
 
 
 def summary_of(source: Skeleton, placements: Mapping[str, Placement]) -> ModelSummary:
@@ -73,3 +79,33 @@ def load_timer(variant: Variant, path: Path) -> LoadTime:
         return min(times, default=None)
 
     return load_ms
+
+
+def setbacks(before: Placements, after: Placements) -> str:
+    """Such as "adds 2 CPU nodes and 4 copies on CUDA"; empty if there are none."""
+    found = []
+    for provider in (provider for provider in before if provider in after):
+        old, new = before[provider], after[provider]
+        nodes, copies = _fallbacks(new) - _fallbacks(old), new.memcpy_count - old.memcpy_count
+        added = [counted(nodes, "CPU node")] if nodes > 0 else []
+        added += [counted(copies, "copy", "copies")] if copies > 0 else []
+        found += [f"{listed(added)} on {provider_label(provider)}"] if added else []
+    return f"adds {', and '.join(found)}" if found else ""
+
+
+def runs_everywhere(op_type: str, providers: Sequence[str], ort_version: str) -> bool:
+    """Whether all of them, and the CPU that runs the proof, have this com.microsoft operator."""
+    kernels = (has_kernel(p, ort_version, _ORT_DOMAIN, op_type) for p in ("cpu", *providers))
+    return all(found is True for found in kernels)  # Without a table, it may be missing.
+
+
+def added_ort_operators(before: ModelProto, after: ModelProto) -> list[str]:
+    old, new = (
+        {node.op_type for node in all_nodes(p.graph.node) if node.domain.startswith(_ORT_DOMAIN)}
+        for p in (before, after)
+    )
+    return sorted(new - old)
+
+
+def _fallbacks(placement: Placement) -> int:
+    return sum(node.reason != "shape-arithmetic" for node in placement.cpu_nodes)

@@ -15,11 +15,18 @@ from ortdoctor.compare.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.versions import opset_of
-from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.bench import Bench, Known
 from ortdoctor.fixes.fix import Applied, Draft, Fix, Job
-from ortdoctor.fixes.known import Known
-from ortdoctor.fixes.outcome import cautions, proof_warnings, record_race, summary_of
-from ortdoctor.fixes.portability import Placements, added_ort_operators, runs_everywhere, setbacks
+from ortdoctor.fixes.outcome import (
+    Placements,
+    added_ort_operators,
+    cautions,
+    proof_warnings,
+    record_race,
+    runs_everywhere,
+    setbacks,
+    summary_of,
+)
 from ortdoctor.fixes.proof.cases import choose_cases, runnable_scenarios
 from ortdoctor.fixes.proof.prover import Prover, chained, objection_to
 from ortdoctor.fixes.request import Request

@@ -4,9 +4,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ortdoctor.compare.race import RUNS_PER_RACE
-from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.bench import Bench, Known
 from ortdoctor.experiments.experiment import CannotCheck, Experiment, cost_s
-from ortdoctor.fixes.known import Known
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.progress import Budget, OutOfTime
 from ortdoctor.schema.fix import FixOutcome

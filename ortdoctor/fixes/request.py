@@ -7,7 +7,7 @@ from typing import Any
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.catalog import NAMED_FIXES, OPTIONS, REWRITES
 from ortdoctor.fixes.fix import Fix
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 
 _MAX_THREADS = 1024
 

@@ -1,6 +1,7 @@
 """Which ORT packages a Python holds. It reads their files, so it works when the import fails."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def packages_in(folder: Path) -> list[Package]:
             # A package that was half removed keeps its folder's name, and may have no METADATA.
             package, (name, _, version) = Distribution.at(path), path.stem.partition("-")
             if package.read_text("METADATA"):
-                name, version = package.name, package.version
+                name, version = itemgetter("Name", "Version")(package.metadata)
             files = (package.read_text("RECORD") or "").splitlines()
             is_runtime = any(file.startswith("onnxruntime/__init__.py,") for file in files)
             packages.append(Package(name.lower().replace("_", "-"), version, is_runtime))

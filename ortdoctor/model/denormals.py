@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 from ortdoctor.model.external import reference
 from ortdoctor.model.file import ModelFile
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.model.walk import all_graphs
 
 PRODUCTS = frozenset({"Conv", "ConvTranspose", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"})

@@ -9,7 +9,7 @@ from ortdoctor.model.convs import CONV_OPS, conv_kind, is_depthwise
 from ortdoctor.model.denormals import denormal_shares
 from ortdoctor.model.dimensions import fed_inputs, free_dimensions, with_labelled_dimensions
 from ortdoctor.model.file import ModelFile
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.model.names import as_text
 from ortdoctor.model.shapes import shape_sources, with_shapes
 from ortdoctor.model.walk import all_nodes

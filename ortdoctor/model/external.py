@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from onnx import ModelProto, TensorProto
 
 from ortdoctor.model.convert import constant_value
-from ortdoctor.model.model import Defect
+from ortdoctor.model.graph import Defect
 from ortdoctor.model.skeleton import IN_MODEL_FILE
 from ortdoctor.model.walk import all_tensors
 from ortdoctor.words import counted, listed_names, quoted, size

@@ -12,8 +12,8 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.model import names, skeleton
 from ortdoctor.model.external import link_weights
 from ortdoctor.model.functions import expanded_node_count, inlined
+from ortdoctor.model.graph import Defect
 from ortdoctor.model.limits import MAX_NESTING, MAX_NODES, MAX_PROTOBUF_BYTES
-from ortdoctor.model.model import Defect
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.sniff import GET_AGAIN, check_readable
 from ortdoctor.model.structure import sort_and_check

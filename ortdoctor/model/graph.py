@@ -1,11 +1,13 @@
-"""A model's graph as plain Python, for the code that reasons about it. It is never stored."""
+"""A model and its graph as plain Python, for the code that reasons about it. Never stored."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+from ortdoctor.schema.model import ModelFacts
 
 _BITS = {
     **dict.fromkeys(("int2", "uint2"), 2),
@@ -140,3 +142,26 @@ class Graph:
         own = {*self.inputs, *self.constants, *self.producers}
         used = dict.fromkeys([*self.consumers, *self.outputs])
         return [name for name in used if name not in own]
+
+
+@dataclass(frozen=True)
+class Defect:
+    """Something in the file that stops any runtime from loading it."""
+
+    kind: Literal["graph", "external-data"]
+    message: str
+    nodes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Model:
+    """All that the rules may know about a model. Only `facts` is stored in the report."""
+
+    facts: ModelFacts
+    graph: Graph
+    """The file's graph, with local functions inlined and shapes inferred where they can be."""
+    defects: list[Defect] = field(default_factory=list)
+    shape_sources: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For each tensor, the labels of the free dimensions that its shape changes with."""
+    denormal_shares: dict[str, float] = field(default_factory=dict)
+    """For each float32 weight with subnormal values, their share of a sample of it."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto
 
-from ortdoctor.model.model import Defect
+from ortdoctor.model.graph import Defect
 from ortdoctor.model.walk import all_nodes
 from ortdoctor.words import listed_names
 

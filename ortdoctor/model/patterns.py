@@ -19,7 +19,7 @@ _STATISTICS = ["ReduceMean", "Sub", "Pow", "ReduceMean", "Add", "Sqrt"]
 _FUSED_NORMS = ([*_STATISTICS, "Div"], [*_STATISTICS, "Div", "Mul"])  # ORT joins 1 / s to its Mul.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Match:
     core: Node
     """A node that disappears when ORT fuses the pattern."""
@@ -28,7 +28,7 @@ class Match:
     fused_by_ort: bool
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Normalization(Match):
     """`(x - mean) / sqrt(variance + epsilon) * gain + bias`, over the last axis."""
 
@@ -123,7 +123,7 @@ def _fit_line(unit: Array, samples: Array) -> tuple[Array, Array] | None:
         return None
     gain = ((unit - unit.mean(0)) * samples).mean(0) / unit.var(0)
     bias = (samples - gain * unit).mean(0)
-    if not np.allclose(gain * unit + bias, samples, rtol=0, atol=1e-9 * np.abs(samples).max()):
+    if np.abs(gain * unit + bias - samples).max() > 1e-9 * np.abs(samples).max():
         return None
     return gain.astype(np.float32), bias.astype(np.float32)
 

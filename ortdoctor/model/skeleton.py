@@ -5,6 +5,7 @@ seeks past the weights.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -120,16 +121,16 @@ def _tensor_data(
 
 
 def _read_varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        if not (byte := file.read(1)):
-            break
-        value |= (byte[0] & 0x7F) << shift
+    value = shift = 0
+    while shift < 70 and (byte := file.read(1)):
         if byte[0] < 0x80:
-            return value
+            return value | byte[0] << shift
+        value |= (byte[0] & 0x7F) << shift
+        shift += 7
     raise MalformedError
 
 
+@lru_cache(maxsize=1024)
 def _varint(value: int) -> bytes:
     encoded = bytearray()
     while value >= 0x80:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,8 +37,7 @@ _MOST_NODES = 24
 _PRECISION = {"float16": 2e-3}  # Constants are rounded, and some exporters give few digits.
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """Nodes that compute the last one's output from `argument` and constants alone."""
 
     argument: str
@@ -47,7 +46,7 @@ class Spelling:
     """The result at the points that were probed."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Prober:
     """Evaluates the nodes around a core, such as the Erf of a GELU, at chosen points."""
 
@@ -61,7 +60,7 @@ class Prober:
         for argument in self.arguments_of(core):
             precision = _PRECISION.get(self.graph.value(argument).dtype or "", 1e-6)
             for found in self.spellings(argument, core, _CURVE_POINTS):
-                if np.allclose(found.samples, expected, rtol=precision, atol=precision):
+                if (np.abs(found.samples - expected) <= precision * (1 + np.abs(expected))).all():
                     return found
         return None
 

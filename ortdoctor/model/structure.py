@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from onnx import GraphProto, NodeProto
 
-from ortdoctor.model.model import Defect
+from ortdoctor.model.graph import Defect
 from ortdoctor.model.walk import subgraphs
 from ortdoctor.words import counted, listed_names
 

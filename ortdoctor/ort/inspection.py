@@ -14,8 +14,7 @@ from ortdoctor.ort.logs.lines import log_lines
 from ortdoctor.ort.messages import missing_library
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Session
-from ortdoctor.ort.worker.runtime import describe
-from ortdoctor.ort.worker.surroundings import cuda_device, plugin_device_type, search_path
+from ortdoctor.ort.worker.runtime import cuda_device, describe, plugin_device_type, search_path
 from ortdoctor.providers.provider import Device, DeviceClues, Provider
 from ortdoctor.providers.registry import PROVIDERS, get_provider, provider_id
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus

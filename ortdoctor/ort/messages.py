@@ -6,6 +6,7 @@ They read the same in every binding. No other module looks into the text of one.
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal
 
 from ortdoctor.providers.registry import PROVIDERS, provider_id
@@ -77,29 +78,25 @@ _KINDS = {
     ],
     "some-on-cpu": [r"Some nodes were not assigned to the preferred execution providers"],
 }
-_PATTERNS = [(kind, re.compile(text)) for kind, texts in _KINDS.items() for text in texts]
 
 # How Python, C#, Java and the log itself report an error.
-_ANY_ERROR = re.compile(
+_ANY_ERROR = (
     r"\[ONNXRuntimeError\] : \d+|\[ErrorCode:\w+\]|Error code - ORT_\w+|Non-zero status code"
 )
-_MISSING_LIBRARY = re.compile(
+_MISSING_LIBRARY = (
     r"([\w.+-]{1,80}): cannot open shared object"
     r'|depends on "([\w.+-]+)" which is missing'
     r"|Library not loaded: \S*?([\w.+-]+\.dylib)"
 )
 # What a message of any kind can say besides.
-_DETAILS = [
-    re.compile(text)
-    for text in (
-        r"while running \S+ node\. Name: ?'(?P<name>.*?)' Status",
-        r"Require cuDNN (?P<cudnn>\d+)\.\* and CUDA (?P<cuda>\d+)\.",
-        r"find an implementation for \w+\((?P<since_opset>\d{1,9})\)",
-        r"feature.*(?P<blocker>control flow)",
-    )
-]
-_INDEX_RANGE = re.compile(r"inclusive range \[-?\d+,(\d+)\]")
-_RESHAPE = re.compile(r"Input shape:\{([\d,]+)\}, requested shape:\{([\d,]+)\}")
+_DETAILS = (
+    r"while running \S+ node\. Name: ?'(?P<name>.*?)' Status",
+    r"Require cuDNN (?P<cudnn>\d+)\.\* and CUDA (?P<cuda>\d+)\.",
+    r"find an implementation for \w+\((?P<since_opset>\d{1,9})\)",
+    r"feature.*(?P<blocker>control flow)",
+)
+_INDEX_RANGE = r"inclusive range \[-?\d+,(\d+)\]"
+_RESHAPE = r"Input shape:\{([\d,]+)\}, requested shape:\{([\d,]+)\}"
 # These do not say which of the two sizes is the wrong one.
 _SIZE_PAIRS = (r"(\d+) by (\d+)", r"C: (\d+) kernel channels: (\d+)", r"of (\d+) and (\d+)")
 
@@ -113,10 +110,15 @@ _IMPORT_CAUSES: dict[ImportCause, str] = {
 
 def recognize(text: str, *, is_error: bool = False) -> LogMessage | None:
     """One line's meaning. `is_error` says that the log gave it that severity."""
-    for kind, pattern in _PATTERNS:
+    for kind, pattern in _compiled_kinds():
         if found := pattern.search(text):
             return _message(kind, text, {k: v for k, v in found.groupdict().items() if v})
-    return _message("unknown", text, {}) if is_error or _ANY_ERROR.search(text) else None
+    return _message("unknown", text, {}) if is_error or re.search(_ANY_ERROR, text) else None
+
+
+@cache
+def _compiled_kinds() -> list[tuple[str, re.Pattern[str]]]:
+    return [(kind, re.compile(text)) for kind, texts in _KINDS.items() for text in texts]
 
 
 def meaning_of(failure: Failure) -> LogMessage:
@@ -131,13 +133,13 @@ def import_cause(text: str) -> ImportCause | None:
 
 def index_limit(text: str) -> int | None:
     """The size of the table that an index went beyond."""
-    found = _INDEX_RANGE.search(text)
+    found = re.search(_INDEX_RANGE, text)
     return int(found[1]) + 1 if found else None
 
 
 def size_mismatches(text: str) -> Iterator[tuple[int, int]]:
     """Pairs of a size that ORT got and one that it wanted, in both orders where it doesn't say."""
-    if found := _RESHAPE.search(text):
+    if found := re.search(_RESHAPE, text):
         got, wanted = (math.prod(map(int, shape.split(","))) for shape in found.groups())
         if got and wanted:
             yield got, wanted
@@ -149,13 +151,13 @@ def size_mismatches(text: str) -> Iterator[tuple[int, int]]:
 
 def missing_library(text: str) -> str:
     """The file that a loader's error names, without its folder; or nothing."""
-    found = _MISSING_LIBRARY.search(text)
+    found = re.search(_MISSING_LIBRARY, text)
     return found[found.lastindex] if found and found.lastindex else ""
 
 
 def _message(kind: str, text: str, values: dict[str, str]) -> LogMessage:
     for pattern in _DETAILS:
-        if found := pattern.search(text):
+        if found := re.search(pattern, text):
             values |= found.groupdict()
     if kind == "provider-failed" and (library := missing_library(text)):
         values["library"] = library

@@ -8,16 +8,14 @@ from onnx import ModelProto
 
 from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.file import ModelFile
-from ortdoctor.model.graph import Graph
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model
 from ortdoctor.options import Options
 from ortdoctor.ort.client import Worker
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.saved_graphs import optimized_graph
 from ortdoctor.ort.session import NOT_SAVED
 from ortdoctor.placement.cures import by_release, cure, cures
-from ortdoctor.placement.folding import Folding
-from ortdoctor.placement.fusion import fusion
+from ortdoctor.placement.folding import Folding, fusion
 from ortdoctor.placement.islands import RunShapes, described_copies, islands
 from ortdoctor.placement.optimized import OptimizedModel
 from ortdoctor.placement.outcomes import Predictor

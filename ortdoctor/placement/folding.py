@@ -1,13 +1,15 @@
-"""Follows ORT's constant folding without a session: which shapes and values are known at load."""
+"""What is known when a model is loaded: the nodes that fold, and those that can be compiled."""
 
 from dataclasses import replace
 from functools import cache, cached_property
 
 from ortdoctor.model.graph import Graph, Node, Value
-from ortdoctor.model.operator_kinds import DATA_DEPENDENT
-from ortdoctor.placement.partition import TypedGraph, at_positions
-from ortdoctor.placement.tables import all_rows, operator_key
+from ortdoctor.model.operator_kinds import DATA_DEPENDENT, SHAPE_READERS
+from ortdoctor.placement.partition import Partition, TypedGraph, at_positions
+from ortdoctor.placement.tables import Kernel, all_rows, operator_key
+from ortdoctor.providers.provider import Provider
 from ortdoctor.providers.registry import PROVIDERS
+from ortdoctor.schema.placement import Fusion
 
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
 # These read an input on the host that does not decide the output's shape.
@@ -97,3 +99,27 @@ def _size_inputs(domain: str, op_type: str) -> tuple[int, ...]:
     tables = (one.id for one in PROVIDERS.values() if one.host_inputs_set_shapes)
     rows = (row for table in tables for row in all_rows(table, operator_key(domain, op_type)))
     return tuple({position for row in rows for position in row.kernel.host_inputs})
+
+
+def fusion(provider: Provider, partition: Partition, when_fixed: Folding | None) -> Fusion:
+    """`when_fixed` is None for a model without free dimensions."""
+
+    def count(known: Folding) -> int:
+        placed = partition.on_gpu.items()
+        return sum(
+            node in known.folded or _fuses(provider, node, kernel, known) for node, kernel in placed
+        )
+
+    now = Folding(partition.typed, fixed_inputs=False)
+    return Fusion(len(partition.on_gpu), count(now), count(when_fixed) if when_fixed else None)
+
+
+def _fuses(provider: Provider, node: Node, kernel: Kernel, known: Folding) -> bool:
+    return (
+        known.static.issuperset(node.inputs)
+        and known.static.issuperset(node.outputs)
+        and node.op_type not in provider.never_compiled
+        and node.op_type not in SHAPE_READERS
+        and (node.op_type not in provider.compiled_with_two_inputs or len(node.inputs) == 2)
+        and known.constant.issuperset(at_positions(node.inputs, kernel.host_inputs))
+    )

@@ -1,7 +1,7 @@
 """The kernel tables in rules/providers/: what each release of a provider can run."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -136,7 +136,7 @@ class Table:
         rows = self.rows(signature.domain, signature.op_type)
         return [row.kernel for row in rows if row.serves_opset(signature.opset)]
 
-    @property
+    @cached_property
     def cpu(self) -> "Table":
         """The CPU provider's table for the same release."""
         return table_for("cpu", self.version)

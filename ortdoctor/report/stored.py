@@ -1,7 +1,8 @@
-"""Opens a report that was saved as JSON, or as an HTML page that embeds it."""
+"""Opens reports that were saved as JSON or as HTML: one, or the baselines for several models."""
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,11 @@ from ortdoctor.text import decoded, read_bytes
 _LIMIT_BYTES = 256 * 10**6
 _EMBEDDED = re.compile(r"""<script\b[^<>]{0,200}\bid=["']?ortdoctor-report\b[^<>]{0,200}>""", re.I)
 _REMAKE = "Make one with `ortdoctor MODEL --json` or `--html`."
+_MAKE_FOLDER = "Make a folder of baselines with `--json -o FOLDER`."
+_NAMELESS = (
+    "holds redacted reports, which cannot be matched to models by name. "
+    "Make the baseline without --redact, or name one model and its report."
+)
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
@@ -62,3 +68,48 @@ def _report(stored: object, path: Path) -> Report:
             f"{SCHEMA_VERSION}. Upgrade ortdoctor."
         )
     return msgspec.convert(stored, Report)
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Earlier reports, by the stem of the file that each one's successor is written to."""
+
+    name: str
+    by_stem: dict[str, Report]
+
+
+def load_baselines(path: Path, inputs: dict[str, Path]) -> Baselines:
+    """One report for all `inputs`, which are by stem, or a folder or list with one for each."""
+    if path.is_dir():
+        by_stem = _from_folder(path, inputs)
+    elif isinstance(reports := load_reports(path), Report):
+        by_stem = dict.fromkeys(inputs, reports)
+    elif len(reports) == len(inputs) == 1:
+        by_stem = dict.fromkeys(inputs, reports[0])
+    else:  # Even in a list of one, a report does not excuse the findings of a model added since.
+        if any(report.redacted for report in reports):
+            raise OrtDoctorError(f"{path} {_NAMELESS}")
+        by_stem = {Path(report.model.name).stem: report for report in reports if report.model}
+        if len(by_stem) < len(reports):
+            raise OrtDoctorError(f"{path} has several reports for one name. {_MAKE_FOLDER}")
+    return Baselines(path.resolve().name, by_stem)
+
+
+def _from_folder(folder: Path, inputs: dict[str, Path]) -> dict[str, Report]:
+    files = {
+        file.stem.removesuffix(".ortdoctor"): file
+        for suffix in ("html", "json")
+        for file in folder.glob(f"*.ortdoctor.{suffix}")
+    }
+    if not files:
+        raise OrtDoctorError(f"{folder} holds no report. {_MAKE_FOLDER}")
+    by_stem = {}
+    for stem, source in inputs.items():
+        # Beside its namesakes a model was stored with its folders' names, and may now be alone.
+        parts = source.absolute().with_name(source.stem).parts
+        spellings = [stem, *("-".join(parts[start:]) for start in range(1, len(parts) - 1))]
+        if file := next((files[name] for name in spellings if name in files), None):
+            by_stem[stem] = load_report(file)
+    if not by_stem and all(name.startswith("redacted") for name in files):
+        raise OrtDoctorError(f"{folder} {_NAMELESS}")
+    return by_stem

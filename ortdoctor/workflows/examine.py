@@ -27,12 +27,12 @@ from ortdoctor.workflows.scheduler import Scheduler
 if TYPE_CHECKING:
     from ortdoctor.experiments.bench import Bench
     from ortdoctor.model.file import ModelFile
-    from ortdoctor.model.model import Model
+    from ortdoctor.model.graph import Model
     from ortdoctor.placement.assessment import Assessment
     from ortdoctor.workload.workload import Workload
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Examination:
     file: ModelFile
     model: Model
@@ -45,7 +45,7 @@ class Examination:
     assessment: Assessment
 
     def evidence(self, *, of_this_machine: bool = True) -> Evidence:
-        from ortdoctor.workload.state import recurrent_state
+        from ortdoctor.workload.modes import recurrent_state
 
         found = self.assessment
         return Evidence(
@@ -109,11 +109,11 @@ def _examine(
 
     scheduler.progress.step(f"Reading {path.name}")
     file = open_model(path)
+    environment = inspect_environment(worker, probe=not options.static)
+    worker = _if_working(worker, options, environment, scheduler)
+    limits = _limits(worker, options.runtime.ort)
     with ThreadPoolExecutor(1) as pool:  # This thread mostly waits for the worker.
         description = pool.submit(describe, file)
-        environment = inspect_environment(worker, probe=not options.static)
-        worker = _if_working(worker, options, environment, scheduler)
-        limits = _limits(worker, options.runtime.ort)
         basic = basic_graph(file, worker)
     model = description.result()
     workload = Workload(model, options.workload)

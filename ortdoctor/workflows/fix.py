@@ -9,8 +9,8 @@ from ortdoctor.checks.evidence import Evidence
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.saving import check_output, save_model
 from ortdoctor.errors import OrtDoctorError
+from ortdoctor.experiments.bench import Known
 from ortdoctor.experiments.profiling import profile_cpu
-from ortdoctor.fixes.known import Known
 from ortdoctor.fixes.outcome import load_timer
 from ortdoctor.fixes.pipeline import Pipeline, job_for
 from ortdoctor.fixes.request import Request

@@ -12,7 +12,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.experiments.arena import study_arena
 from ortdoctor.experiments.assignment import observe_assignment
-from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.bench import Bench, Known
 from ortdoctor.experiments.devices import (
     compare_with_cpu,
     race_with_cpu,
@@ -23,7 +23,6 @@ from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
 from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
 from ortdoctor.experiments.timing import TimedCase, time_on_cpu
 from ortdoctor.experiments.trials import best_config, candidate_trials, race_options
-from ortdoctor.fixes.known import Known
 from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.progress import Budget

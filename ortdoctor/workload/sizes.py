@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from ortdoctor.model.convs import CONV_OPS
 from ortdoctor.model.dimensions import has_growing_cache
-from ortdoctor.model.graph import Graph
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model
 from ortdoctor.schema.base import Shapes
 from ortdoctor.schema.model import FreeDimension, TensorInfo
 from ortdoctor.workload.usage import Usage, required_size

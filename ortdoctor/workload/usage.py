@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ortdoctor.model.graph import Graph, Node
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.workload.categories import Categories, known_categories
 

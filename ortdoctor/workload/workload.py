@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds

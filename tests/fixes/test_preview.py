@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ortdoctor.experiments.bench import Known
 from ortdoctor.fixes import request
-from ortdoctor.fixes.known import Known
 from ortdoctor.fixes.preview import preview_fixes
 from ortdoctor.options import Options
 from ortdoctor.progress import Progress

@@ -8,7 +8,7 @@ from ortdoctor.model.file import open_model
 from ortdoctor.options import Options, WorkloadOptions
 from ortdoctor.releases import known_limits
 from ortdoctor.schema.measurement import Run
-from ortdoctor.workload.state import recurrent_state
+from ortdoctor.workload.modes import recurrent_state
 from ortdoctor.workload.workload import Workload
 from tests.support.models import noise, parse, save
 

@@ -3,7 +3,7 @@ import pytest
 
 from ortdoctor import OrtDoctorError
 from ortdoctor.options import WorkloadOptions
-from ortdoctor.workload.state import recurrent_state
+from ortdoctor.workload.modes import recurrent_state
 from ortdoctor.workload.workload import Workload
 from tests.support.judging import described
 from tests.support.models import noise, parse

@@ -8,8 +8,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.weighing import kept_by_ort, weighed
-from ortdoctor.model.graph import Node
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model, Node
 from ortdoctor.model.patterns import Match, find_gelu, find_normalization
 from ortdoctor.model.spellings import Prober
 from ortdoctor.schema.finding import Remedy

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.words import continued, listed_names

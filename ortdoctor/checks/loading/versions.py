@@ -6,7 +6,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.releases import Limits, first_release_loading
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage

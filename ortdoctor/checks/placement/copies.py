@@ -86,7 +86,7 @@ def _remedy(placement: Placement, evidence: Evidence, costly: bool) -> Remedy | 
 
 @rule("many-partitions")
 def many_partitions(evidence: Evidence) -> Iterator[Observation]:
-    splits = [m for m in evidence.messages if m.kind == "partitions"]
+    splits = [m for m in evidence.logged_messages if m.kind == "partitions"]
     worst = max(splits, key=lambda message: int(message.values["found"]), default=None)
     if worst and (count := int(worst.values["found"])) > _MOST_HARMLESS_PARTITIONS:
         provider, values = worst.values["provider"], worst.values

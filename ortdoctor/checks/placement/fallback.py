@@ -6,7 +6,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.placement.cpu_nodes import Cause, Group, group, remedies_for
 from ortdoctor.checks.registry import Observation, model_rule, rule
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.releases import known_limits, release_text
 from ortdoctor.schema.finding import Remedy, Severity

@@ -6,8 +6,7 @@ from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.precision.floats import float32_remedy
 from ortdoctor.checks.registry import Observation, model_rule
-from ortdoctor.model.graph import Graph, Node
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage

@@ -7,8 +7,7 @@ from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.weighing import cpu_profile, weighed
 from ortdoctor.model.denormals import NOTABLE_DENORMALS, PRODUCTS, multiplied_denormals
-from ortdoctor.model.graph import Graph, Node
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import counted, tallied
 

@@ -7,8 +7,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule, rule
 from ortdoctor.checks.weighing import costly_in_sent_profile, kept_by_ort, weighed
-from ortdoctor.model.graph import Graph, Node
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.releases import NEWEST_KNOWN, Release
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import counted, size

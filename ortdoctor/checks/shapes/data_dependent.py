@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
-from ortdoctor.model.graph import Graph, Node
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.model.operator_kinds import DATA_DEPENDENT
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import tallied

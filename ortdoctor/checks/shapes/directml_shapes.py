@@ -6,7 +6,7 @@ from ortdoctor.checks.commands import freeze_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.dimensions import has_growing_cache
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import SessionConfig
 from ortdoctor.words import listed_names

@@ -6,7 +6,7 @@ from ortdoctor.checks.commands import freeze_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule, rule
 from ortdoctor.checks.weighing import timing_severity
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import SessionConfig, ShapeStudy

@@ -8,7 +8,7 @@ from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.shapes.slow_new_shape import bucket_advice
 from ortdoctor.model.convs import QUANTIZED_CONVS
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.model.predicted_sizes import convs_of_predicted_size
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage

@@ -107,7 +107,7 @@ class _Conversion:
                 adapter(edit)
             except Blocked as reason:
                 self.blockers[node] = f"{node.op_type} {reason}"
-            self.added_nodes |= edit.added_nodes
+            self.added_nodes |= bool(edit.built)
             self.caveats.update([edit.caveat] if edit.caveat else [])
 
     def refuse_if_blocked(self) -> None:

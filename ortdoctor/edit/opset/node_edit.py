@@ -23,10 +23,6 @@ class NodeEdit(Replacement):
         self.node, self.opset = node, opset
         self.caveat = ""
 
-    @property
-    def added_nodes(self) -> bool:
-        return bool(self._built)
-
     def input(self, position: int) -> ir.Value | None:
         return optional_operand(self.node, position)
 

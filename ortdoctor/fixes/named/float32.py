@@ -6,7 +6,7 @@ import onnx_ir as ir
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.stored_weights import map_tensors
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
-from ortdoctor.model.model import Model
+from ortdoctor.model.graph import Model
 from ortdoctor.words import quoted
 
 _FLOAT = ir.DataType.FLOAT

@@ -4,7 +4,7 @@ import onnx_ir as ir
 from onnx import ModelProto
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from ortdoctor.edit.constant_folding import fold_constants
+from ortdoctor.edit.editable import fold_constants
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.fix import Applied, Draft, Job, Option, named_fix
 from ortdoctor.model.dimensions import free_dimensions

@@ -1,7 +1,6 @@
 """Moves a model to the opset that was asked for, or to the versions that the runtime loads."""
 
-from ortdoctor.edit.constant_folding import fold_constants
-from ortdoctor.edit.editable import drop_unused_imports
+from ortdoctor.edit.editable import drop_unused_imports, fold_constants
 from ortdoctor.edit.opset.convert import (
     ML_DOMAIN,
     NEWEST_OPSET,

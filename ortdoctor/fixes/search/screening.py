@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ortdoctor.fixes.portability import Placements, setbacks
+from ortdoctor.fixes.outcome import Placements, setbacks
 from ortdoctor.fixes.proof.prover import Prover, objection_to
 from ortdoctor.fixes.search.candidates import Candidate
 from ortdoctor.model.skeleton import Skeleton

@@ -1,7 +1,9 @@
-"""Imports ONNX Runtime with its telemetry off, and registers any plugin providers."""
+"""Imports ONNX Runtime with its telemetry off, and tells what its Python can see."""
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import importlib
 import importlib.util
 import os
@@ -24,6 +26,7 @@ def onnxruntime() -> Any:
     module = importlib.import_module("onnxruntime")
     # The variable comes first, for the start-up event. Windows builds heed only this call.
     module.disable_telemetry_events()
+    gc.freeze()  # Closing a session collects garbage, and need not go through all of this.
     return module
 
 
@@ -71,3 +74,25 @@ def preload_cuda_libraries() -> None:
     ort = onnxruntime()
     if hasattr(ort, "preload_dlls") and any(map(importlib.util.find_spec, ("nvidia", "torch"))):
         ort.preload_dlls()
+
+
+def search_path() -> list[str]:
+    return [folder for folder in sys.path if folder]
+
+
+def cuda_device() -> str:
+    """The driver's name for device 0."""
+    name = ctypes.create_string_buffer(256)
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver.cuInit(0)
+        driver.cuDeviceGetName(name, len(name), 0)
+    except (OSError, AttributeError):
+        return ""
+    return name.value.decode(errors="replace")
+
+
+def plugin_device_type(provider: str) -> str:
+    """CPU, GPU or NPU; or nothing for a provider that is built in."""
+    found = plugin_devices().get(provider)
+    return str(found.device.type.name) if found else ""
