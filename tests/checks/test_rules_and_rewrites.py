@@ -63,7 +63,7 @@ def test_a_spelling_is_reported_and_rewritten_if_and_only_if_ort_leaves_it(tmp_p
 
 @pytest.mark.parametrize(
     ("opset", "last", "left"),
-    [(15, "Add(z, t)", False), (15, f"{TURN}(z)", True), (17, f"{TURN}(z)", False)],
+    [(15, "MatMul(z, t)", False), (15, f"{TURN}(z)", True), (17, f"{TURN}(z)", False)],
 )
 def test_a_normalization_after_a_transpose(tmp_path, opset, last, left):
     body = NORMS[0].replace("(x", "(t").replace("y = Add", "z = Add")
