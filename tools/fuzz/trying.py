@@ -1,0 +1,144 @@
+"""Fixes one random graph without the proof, and compares the result with the original."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from onnx import ModelProto
+
+from ortdoctor.compare.metrics import FLOAT32, Outputs, largest_difference
+from ortdoctor.compare.reference import Reference
+from ortdoctor.compare.variant import Variant
+from ortdoctor.edit.editor import Target
+from ortdoctor.edit.opset.convert import OLDEST_OPSET
+from ortdoctor.edit.refusal import Refusal
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.fixes.catalog import REWRITES
+from ortdoctor.fixes.fix import Draft, Job
+from ortdoctor.fixes.request import Request
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.options import WorkloadOptions
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.limits import limits_of
+from ortdoctor.ort.process import OrtError, WorkerError
+from ortdoctor.ort.session import Feeds
+from ortdoctor.releases import release_of
+from ortdoctor.schema.measurement import SessionConfig
+from tools.fuzz.building import GraphBuilder, Pattern
+from tools.fuzz.feeding import hostile_feeds
+
+_CASES = 10
+_OTHER_FIXES = ("freeze", "freeze", "simplify", "opset", "rewrites")
+_TIMEOUT_S = 20
+
+
+class Outcome(NamedTuple):
+    kind: Literal["equal", "wrong", "unchanged", "refused", "invalid"]
+    fix: str = ""
+    detail: str = ""
+    models: Sequence[Skeleton] = ()
+
+
+def try_seed(worker: Worker, seed: int, patterns: Sequence[Pattern], only_fix: str = "") -> Outcome:
+    chosen = patterns[seed % len(patterns)]
+    g = GraphBuilder(seed, random.Random(seed).choice(chosen.opsets))
+    model = Skeleton(_model(g, chosen), worker.scratch)
+    original = Variant(worker, model, SessionConfig(threads=1), _TIMEOUT_S)
+    fixes = chosen.fixes if chosen.fixes and g.chance(0.7) else [g.random.choice(_OTHER_FIXES)]
+    fixes = [only_fix] if only_fix else fixes
+    name = f"{chosen.name}: {'+'.join(fixes)}"
+    fixed = _sizes_to_freeze(g) if fixes == ["freeze"] else {}
+    made = (hostile_feeds(g, usual=index < 2, fixed=fixed) for index in range(_CASES))
+    cases = _accepted(original, [feeds for feeds in made if feeds is not None])
+    if not cases:
+        return Outcome("invalid", name)
+    try:
+        result = _fixed(worker, model, fixes, g, fixed)
+    except (Refusal, OrtDoctorError) as refusal:
+        return Outcome("refused", name, str(refusal))
+    except WorkerError as error:  # The product reports it as a refusal too.
+        return Outcome("refused", name, error.failure.message)
+    except Exception as error:
+        return Outcome("wrong", name, f"The fix raised {error!r}", [model])
+    if result is model:
+        return Outcome("unchanged", name)
+    fault = _fault(original, result, cases)
+    return Outcome("wrong" if fault else "equal", name, fault, [model, result])
+
+
+def _model(g: GraphBuilder, chosen: Pattern) -> ModelProto:
+    build = partial(chosen.build, g)
+    y = g.either(build, build) if g.opset >= 11 and g.chance(0.15) else build()
+    return g.model([y, g.op("Shape", y)] if g.chance(0.5) else [y])
+
+
+def _sizes_to_freeze(g: GraphBuilder) -> dict[str, int]:
+    labels = sorted(
+        {size for one in g.inputs.values() for size in one.shape if isinstance(size, str)}
+    )
+    some = g.random.sample(labels, g.random.randint(1, len(labels))) if labels else []
+    return {label: g.usual_sizes.get(label) or g.random.choice([1, 2, 6, 50]) for label in some}
+
+
+def _accepted(original: Variant, cases: list[Feeds]) -> list[tuple[Feeds, Outputs]]:
+    """Those on which ORT gives one answer, with its optimizations and without."""
+    sides = (original, original.with_options(optimization="disabled"))
+    fused, plain = (outputs_where_accepted(side, cases) for side in sides)
+    return [
+        (case, one)
+        for case, one, other in zip(cases, fused, plain, strict=True)
+        if one is not None and other is not None and largest_difference([one], [other]) < 0.01
+    ]
+
+
+def outputs_where_accepted(variant: Variant, cases: list[Feeds]) -> list[Outputs | None]:
+    found: list[Outputs | None] = []
+    while len(found) < len(cases):
+        try:
+            with variant.open() as session:
+                for case in cases[len(found) :]:
+                    found.append(None)
+                    with suppress(OrtError):
+                        found[-1] = session.outputs(case)
+        except WorkerError:
+            if not found or variant.worker.process.alive:
+                return [None] * len(cases)
+    return found
+
+
+def _fixed(
+    worker: Worker, model: Skeleton, names: list[str], g: GraphBuilder, fixed: dict[str, int]
+) -> Skeleton:
+    asked: dict[str, Any] = {name: True for name in names if name in ("freeze", "simplify")}
+    if "opset" in names:
+        asked["opset"] = g.random.randint(OLDEST_OPSET, max(23, g.opset))
+    limits = limits_of(worker)
+    target = Target(release_of(limits.ort_version), lambda op_type: True)
+    job = Job(worker, limits, target, model, asked=asked, workload=WorkloadOptions(dims=fixed))
+    for fix in Request(asked).named_fixes if asked else ():
+        draft = Draft(job, model)
+        model = draft.skeleton if fix.apply(draft) else model
+    draft = Draft(job, model)
+    rewrites = [fix for fix in REWRITES if fix.id in names or names == ["rewrites"]]
+    return draft.skeleton if list(filter(None, [fix.apply(draft) for fix in rewrites])) else model
+
+
+def _fault(original: Variant, result: Skeleton, cases: list[tuple[Feeds, Outputs]]) -> str:
+    shapes = {}
+    try:
+        with original.with_model(result).open() as session:
+            actual = []
+            for feeds, _ in cases:
+                shapes = {name: np.shape(value) for name, value in feeds.items()}
+                actual.append(session.outputs(feeds))
+    except WorkerError as error:
+        return f"It fails on {shapes}: {error.failure.message[-250:]}"
+    for (feeds, expected), outputs in zip(cases, actual, strict=True):
+        found = Reference(original, [feeds], [expected]).compare([outputs], FLOAT32)
+        if found and found.verdict == "different":
+            shapes = {name: np.shape(value) for name, value in feeds.items()}
+            return f"{found.output} differs by {found.difference:.2g} on {shapes}"
+    return ""
