@@ -1,39 +1,35 @@
 """From a skeleton to a model that transforms can edit, and back."""
 
 import logging
-import math
-import warnings
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 from onnx import ModelProto
-from onnx_ir.passes.common import InlinePass, NameFixPass, ShapeInferencePass
+from onnx_ir.passes.common import InlinePass, NameFixPass
 
+from ortdoctor.edit.inference import infer_shapes
 from ortdoctor.edit.stored_weights import attach_weights, bytes_in_memory, write_new_weights
 from ortdoctor.model.convert import typed_value
-from ortdoctor.model.dimensions import free_dimensions, with_labelled_dimensions
+from ortdoctor.model.dimensions import (
+    without_declared_shapes,
+)
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_graphs, all_nodes
-from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
-from ortdoctor.ort.process import WorkerError
-from ortdoctor.ort.worker.onnx_tools import infer_shapes, value_groups
 
 MAX_BYTES_IN_MEMORY = 20_000_000
 """More new weights than this go to a file, and not through the pipe for every session."""
 
 for _library in ("onnx_ir", "onnxscript"):
     logging.getLogger(_library).addHandler(logging.NullHandler())  # Keeps them off the terminal.
-_MAX_ELEMENTS = 4096
-"""ORT folds larger results when it loads the model, so they need not swell the file."""
 
 
 def to_editable(source: Skeleton) -> ir.Model:
     """The model with shapes inferred from its inputs alone, as declared ones can be wrong."""
-    proto = with_plain_dimensions(source.proto)
+    proto = without_declared_shapes(source.proto)
     _sparse_as_inputs(proto.graph)
-    proto = with_shapes(proto)
+    proto = with_shapes(proto)  # For its types.
     _forget_map_types(proto)
     model = ir.serde.deserialize_model(proto)
     if "ai.onnx" in model.opset_imports:
@@ -45,6 +41,7 @@ def to_editable(source: Skeleton) -> ir.Model:
         for value in [value for value in model.graph.inputs if value.is_initializer()]:
             model.graph.inputs.remove(value)
     attach_weights(model, source.data_folder)
+    infer_shapes(model)
     return model
 
 
@@ -54,37 +51,6 @@ def _forget_map_types(proto: onnx.ModelProto) -> None:
         for info in (*graph.input, *graph.value_info, *graph.output):
             if "map(" in (typed_value(info.type).dtype or ""):
                 info.ClearField("type")
-
-
-def with_plain_dimensions(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy that declares only its inputs' shapes, with an identifier for each free dimension."""
-    dimensions = free_dimensions(proto)
-    for index, dimension in enumerate(dimensions):
-        if not dimension.label.isidentifier():
-            dimension.label = f"free_dimension_{index}"
-    return with_labelled_dimensions(proto, dimensions)
-
-
-def refresh_shapes(model: ir.Model) -> None:
-    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
-
-
-def deepen_shapes(model: ir.Model, folder: Path, worker: Worker, seconds: float) -> None:
-    """Follow shape arithmetic symbolically. What it found before failing or timing out stays."""
-    tools, data = worker.tools(), ir.serde.serialize_model(model).SerializeToString()
-    infer = tools.remote(infer_shapes, "inferring shapes", seconds + DEFAULT_TIMEOUT_S)
-    try:
-        inferred, finished = infer(data, str(folder), seconds)
-    except WorkerError:
-        return
-    if not finished:
-        tools.process.kill()
-    for values, found in zip(value_groups(model), inferred, strict=True):
-        for value, (dtype, shape) in zip(values, found, strict=False):
-            if dtype and value.type is None:
-                value.dtype = ir.DataType(dtype)
-            if shape is not None:
-                value.shape = ir.Shape(shape)
 
 
 def to_skeleton(model: ir.Model, origin: Skeleton, scratch: Path) -> Skeleton:
@@ -172,24 +138,3 @@ def with_graph_of(origin: ModelProto, rewritten: ModelProto) -> ModelProto:
     result.graph.metadata_props.extend(origin.graph.metadata_props)
     restore_declarations(result, origin)
     return result
-
-
-def fold_constants(model: ir.Model) -> bool:
-    from onnxscript import optimizer
-
-    with warnings.catch_warnings(action="ignore"):  # From numpy, on the model's own arithmetic.
-        result = optimizer.fold_constants(
-            model,
-            onnx_shape_inference=True,
-            input_size_limit=_MAX_ELEMENTS,
-            output_size_limit=_MAX_ELEMENTS,
-            should_fold=_is_small_fill,
-        )
-    return bool(result.modified)
-
-
-def _is_small_fill(node: ir.Node) -> bool | None:
-    """onnxscript never folds ConstantOfShape, which exporters use to build pads and shapes."""
-    shape = node.outputs[0].shape if node.op_type == "ConstantOfShape" else None
-    small = shape is not None and shape.is_static() and math.prod(shape.numpy()) <= _MAX_ELEMENTS
-    return small or None

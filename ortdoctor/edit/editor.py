@@ -108,6 +108,15 @@ class Replacement:
             return value
         return self.op("Transpose", value, perm=list(order))
 
+    def size(self, value: ir.Value, axis: int) -> ir.Value:
+        """The length of an axis, as a tensor of one element."""
+        return self.op("Gather", self.op("Shape", value), [axis])
+
+    def reshape(self, value: ir.Value, *sizes: int | ir.Value) -> ir.Value:
+        """Never with -1, which fails on an empty tensor. A 0 keeps the input's size at that place."""
+        parts = [[size] if isinstance(size, int) else size for size in sizes]
+        return self.op("Reshape", value, self.op("Concat", *parts, axis=0))
+
     def commit(self, result: Operand) -> None:
         """Put `result` in the old tensor's place, and remove what that leaves unread."""
         old, new = self._old, self._value(result)

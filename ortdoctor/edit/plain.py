@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from ortdoctor.edit.queries import constant, is_op, rank, size, stored_tensor
+from ortdoctor.model.defaults import is_weight
 from ortdoctor.model.graph import Graph, Node, Value
 from ortdoctor.model.spellings import Array
 
@@ -23,7 +24,7 @@ class PlainView:
         return constant(self._values[name])
 
     def _graph(self, source: ir.Graph, opsets: dict[str, int], parent: Graph | None) -> Graph:
-        graph = Graph(opsets, outputs=list(map(self._name, source.outputs)), parent=parent)
+        graph = Graph(opsets, outputs=list(map(self.name_of, source.outputs)), parent=parent)
         for value in (*source.inputs, *source.initializers.values()):
             self._add_value(graph, value)
         for node in source:
@@ -34,7 +35,9 @@ class PlainView:
         return graph
 
     def _node(self, source: ir.Node, graph: Graph) -> Node:
-        inputs, outputs = (tuple(map(self._name, side)) for side in (source.inputs, source.outputs))
+        inputs, outputs = (
+            tuple(map(self.name_of, side)) for side in (source.inputs, source.outputs)
+        )
         node = Node(source.name or "", source.op_type, source.domain, inputs, outputs)
         for name, attribute in source.attributes.items():
             if attribute.type == ir.AttributeType.GRAPH:
@@ -46,15 +49,15 @@ class PlainView:
 
     def _add_value(self, graph: Graph, value: ir.Value) -> None:
         if (tensor := stored_tensor(value)) is not None:
-            graph.constants[self._name(value)] = Value(
+            graph.constants[self.name_of(value)] = Value(
                 _dtype(tensor.dtype), tuple(tensor.shape.numpy())
             )
         else:
             sizes = tuple(size(value, axis) for axis in range(rank(value) or 0))
             shape = None if value.shape is None else sizes
-            graph.values[self._name(value)] = Value(_dtype(value.dtype), shape)
+            graph.values[self.name_of(value)] = Value(_dtype(value.dtype), shape)
 
-    def _name(self, value: ir.Value | None) -> str:
+    def name_of(self, value: ir.Value | None) -> str:
         """A number, since sibling branches can use one name for different tensors."""
         if value is None:
             return ""
@@ -65,3 +68,13 @@ class PlainView:
 
 def _dtype(dtype: ir.DataType | None) -> str | None:
     return None if dtype is None else _DTYPES.get(dtype, dtype.name.lower())
+
+
+def drop_weights_from_inputs(model: ir.Model) -> list[str]:
+    """Returns their names. An input whose default is a parameter stays."""
+    if not (defaults := [value for value in model.graph.inputs if value.is_initializer()]):
+        return []
+    view = PlainView(model)
+    weights = {value for value in defaults if is_weight(view.graph, view.name_of(value))}
+    model.graph.inputs[:] = [value for value in model.graph.inputs if value not in weights]
+    return [value.name or "" for value in defaults if value in weights]

@@ -130,3 +130,11 @@ def bias_of(conv: ir.Node) -> Array | None:
     """The bias, which is zero if there is none, or None if it is not constant."""
     bias = optional_operand(conv, 2)
     return np.zeros(1, np.float32) if bias is None else constant(bias)
+
+
+def same_size(first: ir.Value, first_axis: int, second: ir.Value, second_axis: int) -> bool:
+    """Whether two axes are equal on every input. Being free, both of them, is not enough."""
+    if first.shape is None or second.shape is None:
+        return False
+    one, other = first.shape[first_axis], second.shape[second_axis]
+    return one == other and (isinstance(one, int) or one.value is not None)

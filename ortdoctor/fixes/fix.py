@@ -7,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ortdoctor.compare.variant import Variant
-from ortdoctor.edit.editable import deepen_shapes, to_editable, to_skeleton
+from ortdoctor.edit.editable import to_editable, to_skeleton
 from ortdoctor.edit.editor import Target
 from ortdoctor.model.graph import Model
 from ortdoctor.model.skeleton import Skeleton
@@ -57,9 +57,6 @@ class Draft:
         if self._editable is None:
             self._editable = to_editable(self._skeleton)
         return self._editable
-
-    def deepen_shapes(self, seconds: float) -> None:
-        deepen_shapes(self.edit(), self._skeleton.data_folder, self.job.worker, seconds)
 
     @property
     def skeleton(self) -> Skeleton:

@@ -87,8 +87,6 @@ class Pipeline:
         self._kept_rewrites: list[Fix] = []
         self._on_trial: FixStep | None = None
         self._predict = cache(self._placements)
-        if self._rewrites:
-            bench.worker.tools()  # It starts up while the proof's cases run.
 
     def run(self) -> Skeleton | None:
         """Raises Refusal or WorkerError, which `refuse` turns into the outcome."""
@@ -208,7 +206,7 @@ class Pipeline:
             self._bench.progress,
         )
         search = Search(
-            Builder(self.job, base, budget),
+            Builder(self.job, base),
             Screening(prover, self.workload, self._predict, progress, self._request.allow_unproven),
             Racer(self.original, prover.original.cases[: len(self.workload.cases)]),
             budget,

@@ -13,7 +13,7 @@ from ortdoctor.schema.measurement import Run
 
 _TOO_SLOW = "It did not fit in the time; run `ortdoctor fix`, which takes longer."
 
-_IMPORT_S = 1.5
+_IMPORT_S = 0.5
 _SECONDS_PER_NODE = 0.0004
 _FEWEST_SESSIONS = 5
 _FEWEST_RUNS = RUNS_PER_RACE + 6
@@ -45,8 +45,7 @@ def preview_fixes(bench: Bench, cpu: Run, known: Known, command: list[str]) -> E
 
 
 def _preview(bench: Bench, known: Known, command: list[str], budget: Budget) -> Preview:
-    bench.worker.tools()  # It starts up during these slow imports.
-    from ortdoctor.fixes.pipeline import Pipeline
+    from ortdoctor.fixes.pipeline import Pipeline  # Slow to import.
     from ortdoctor.fixes.request import Request
 
     try:

@@ -105,7 +105,7 @@ def _is_recurrent_state(name: str, layers: int) -> bool:
 
 def with_labelled_dimensions(model: ModelProto, dimensions: list[FreeDimension]) -> ModelProto:
     """A copy whose free input axes carry their labels, and that declares no other shape."""
-    result = _without_declared_shapes(model)
+    result = without_declared_shapes(model)
     inputs = {info.name: info.type.tensor_type.shape.dim for info in result.graph.input}
     for dimension in dimensions:
         for axis in dimension.axes:
@@ -115,7 +115,7 @@ def with_labelled_dimensions(model: ModelProto, dimensions: list[FreeDimension])
 
 def with_input_shapes(model: ModelProto, shapes: Mapping[str, Sequence[int]]) -> ModelProto:
     """A copy whose inputs have these shapes, set by position, and that declares no other shape."""
-    result = _without_declared_shapes(model)
+    result = without_declared_shapes(model)
     for info in result.graph.input:
         if info.name in shapes and info.type.HasField("tensor_type"):
             dims = [TensorShapeProto.Dimension(dim_value=size) for size in shapes[info.name]]
@@ -123,7 +123,7 @@ def with_input_shapes(model: ModelProto, shapes: Mapping[str, Sequence[int]]) ->
     return result
 
 
-def _without_declared_shapes(model: ModelProto) -> ModelProto:
+def without_declared_shapes(model: ModelProto) -> ModelProto:
     """Exporters leave stale and wrong shapes behind, and inference would trust them."""
     result = copy_of(model)
     declared = [info for graph in all_graphs(result.graph) for info in graph.value_info]

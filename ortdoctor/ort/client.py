@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.ort.locate import Runtime
 from ortdoctor.ort.process import WorkerError, WorkerProcess
-from ortdoctor.ort.worker.runtime import describe
+from ortdoctor.ort.worker.runtime import describe, search_path
 from ortdoctor.progress import Budget, OutOfTime
 from ortdoctor.schema.environment import RuntimeInfo
 
@@ -132,13 +132,8 @@ class Worker(Child):
             raise self._first_reply
         return RuntimeInfo(origin=self.runtime.origin, **self._first_reply)
 
-    def cpu_seconds(self) -> float:
-        return sum(child.process.cpu_seconds() for child in (self, self._tools) if child)
-
     def tools(self) -> Child:
         """A second child, in ortdoctor's own Python, for onnx's tools. It starts on first use."""
-        from ortdoctor.ort.worker.onnx_tools import load
-
         if self._tools is None:
-            self._tools = Child(Runtime(Path(sys.executable), "installed"), load)
+            self._tools = Child(Runtime(Path(sys.executable), "installed"), search_path)
         return self._tools

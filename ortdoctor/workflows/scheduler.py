@@ -93,5 +93,11 @@ class Scheduler:
 def _others_cpu_s(worker: Worker) -> float:
     times, own = psutil.cpu_times(), os.times()
     busy = sum(getattr(times, kind, 0.0) for kind in ("user", "nice", "system", "steal"))
-    ours = own.user + own.system + own.children_user + own.children_system + worker.cpu_seconds()
+    ours = (
+        own.user
+        + own.system
+        + own.children_user
+        + own.children_system
+        + worker.process.cpu_seconds()
+    )
     return float(busy - ours)

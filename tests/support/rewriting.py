@@ -35,7 +35,6 @@ def rewrite(rewrite_id, model, target=ANY_TARGET):
     """The rewritten model, and the number of changes. "a+b" applies two, and counts for b."""
     source = in_memory(model)
     draft = Draft(job_on(source, target), source)
-    draft.deepen_shapes(60)
     for one in rewrite_id.split("+"):
         [fix] = [fix for fix in REWRITES if fix.id == one]
         applied = fix.apply(draft)

@@ -190,7 +190,7 @@ def skip_norm(g: GraphBuilder) -> str:
 
 @pattern("square")
 def square(g: GraphBuilder) -> str:
-    exponent = g.number(2) if g.chance(0.6) else g.constant(np.float32([[2]]))
+    exponent = g.number(2) if g.chance(0.6) else g.constant(np.full((1, 1), 2, np.float32))
     return g.op("Pow", g.tensor(*["batch", "length"][g.random.randrange(2) :]), exponent)
 
 
@@ -212,7 +212,7 @@ def pooled(g: GraphBuilder) -> str:
 def wide_conv(g: GraphBuilder) -> str:
     kernel = g.random.choice([[7], [9], [3, 3], [7, 1]])
     sizes: list[Size] = ["h", 1 if kernel[-1] == 1 else "w"]
-    pads = [g.random.randint(0, side // 2) for side in kernel * 2]
+    pads = [g.random.randint(0, side // 2 + g.chance(0.1)) for side in kernel * 2]
     x = g.tensor("batch", 128, *sizes[: len(kernel)])
     return g.op("Conv", x, g.weights(128, 128, *kernel), g.weights(128), pads=pads)
 

@@ -6,6 +6,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.model.defaults import is_weight
 from ortdoctor.model.graph import Graph, Model
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
@@ -20,14 +21,12 @@ def initializers_as_inputs(model: Model, evidence: Evidence) -> Iterator[Observa
     if model.facts.ir_version < 4:  # Up to IR 3 the listing is mandatory, and ORT ignores it.
         return
     graph = model.graph
-    if names := [n for n in graph.inputs if n in graph.constants and _is_used(graph, n)]:
-        # A scalar with a default value is usually a setting that is meant to be overridden.
-        settings = all(graph.constants[name].element_count == 1 for name in names)
+    listed = [name for name in graph.inputs if name in graph.constants and _is_used(graph, name)]
+    if names := [name for name in listed if is_weight(graph, name)]:
         verb = "is also a graph input" if len(names) == 1 else "are also graph inputs"
         yield Observation(
             f"{counted(len(names), 'weight')} {verb}, which stops ONNX Runtime from folding "
             "and pre-packing.",
-            severity="note" if settings else None,
             tensors=names,
             remedy=Remedy(
                 "Drop the weights from the list of inputs.",
@@ -35,6 +34,13 @@ def initializers_as_inputs(model: Model, evidence: Evidence) -> Iterator[Observa
                 fix="constant-initializers",
             ),
             cost=1.8,
+        )
+    elif listed:
+        yield Observation(
+            f"Callers can replace the default of {listed_names(listed)}, so ONNX Runtime cannot "
+            "fold it. `fix` leaves such a parameter as it is.",
+            severity="note",
+            tensors=listed,
         )
 
 

@@ -8,8 +8,8 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from ortdoctor.edit.editable import refresh_shapes
 from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.inference import infer_shapes
 from ortdoctor.edit.opset.bodies import inline_bodies
 from ortdoctor.edit.opset.down import DOWN, non_negative_axes
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
@@ -82,7 +82,7 @@ class _Conversion:
     def step_down(self, target: int) -> None:
         opset = self.opset
         while inline_bodies(self.model, self._absent_at(target)):
-            refresh_shapes(self.model)
+            infer_shapes(self.model)
         for node, schema in self.changed_by(opset).items():
             key = (node.op_type, opset)
             self.adapt(node, opset - 1, SPELT_OUT.get(key) or DOWN.get(key), move_to_attributes)
@@ -125,5 +125,5 @@ class _Conversion:
     def _arrive(self, opset: int) -> None:
         self.model.opset_imports[""] = opset
         if self.added_nodes:  # The next step's adapters need their types and ranks.
-            refresh_shapes(self.model)
+            infer_shapes(self.model)
             self.added_nodes = False

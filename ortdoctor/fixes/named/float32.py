@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
+from ortdoctor.edit.plain import drop_weights_from_inputs
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.stored_weights import map_tensors
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
@@ -79,8 +80,7 @@ def to_float32(draft: Draft) -> Applied:
     """The inputs and outputs keep their types."""
     model = draft.edit()
     graph = model.graph
-    for value in [v for v in graph.inputs if v.is_initializer() and v.dtype in _OTHERS]:
-        graph.inputs.remove(value)
+    drop_weights_from_inputs(model)
     inputs = [value for value in graph.inputs if value.dtype in _OTHERS]
     outputs = {value: value.dtype for value in graph.outputs if value.dtype in _OTHERS}
     for value in (*inputs, *outputs):
@@ -92,6 +92,7 @@ def to_float32(draft: Draft) -> Applied:
     changed = [value for value in _values(model) if value.dtype in _OTHERS and value not in inputs]
     for value in changed:
         value.dtype = _FLOAT
+    defaults = {value: value.const_value for value in inputs}
     map_tensors(model, _converted)
     for node in graph.all_nodes():
         for name in _TYPE_ATTRIBUTES:
@@ -99,6 +100,7 @@ def to_float32(draft: Draft) -> Applied:
             if attribute and attribute.type == ir.AttributeType.INT and attribute.value in _OTHERS:
                 node.attributes[name] = ir.AttrInt64(name, _FLOAT)
     for value in inputs:
+        value.const_value = defaults[value]
         _cast_input(graph, value)
     for value, dtype in outputs.items():
         if value not in inputs:

@@ -4,16 +4,13 @@ import onnx_ir as ir
 from onnx import ModelProto
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from ortdoctor.edit.editable import fold_constants
+from ortdoctor.edit.constant_folding import fold_constants
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.fix import Applied, Draft, Job, Option, named_fix
 from ortdoctor.model.dimensions import free_dimensions
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import copy_of
 from ortdoctor.words import listed_names
-
-_MAX_ROUNDS = 4
-_INFERENCE_LIMIT_S = 20
 
 
 def _frozen_shapes(job: Job) -> dict[str, dict[int, int]]:
@@ -62,10 +59,7 @@ def freeze(draft: Draft) -> Applied:
         for axis, size in sorted(shapes.get(info.name, {}).items()):
             (dims[axis] if axis < len(dims) else dims.add()).dim_value = size
     draft.skeleton = Skeleton(declared, draft.skeleton.data_folder)
-    for _ in range(_MAX_ROUNDS):
-        draft.deepen_shapes(_INFERENCE_LIMIT_S)
-        if not fold_constants(draft.edit()):
-            break
+    fold_constants(draft.edit())
     RemoveUnusedNodesPass()(draft.edit())
     _declare_outputs(declared, draft.edit())
     return Applied()

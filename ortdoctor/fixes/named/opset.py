@@ -1,6 +1,7 @@
 """Moves a model to the opset that was asked for, or to the versions that the runtime loads."""
 
-from ortdoctor.edit.editable import drop_unused_imports, fold_constants
+from ortdoctor.edit.constant_folding import fold_constants
+from ortdoctor.edit.editable import drop_unused_imports
 from ortdoctor.edit.opset.convert import (
     ML_DOMAIN,
     NEWEST_OPSET,
@@ -17,7 +18,6 @@ from ortdoctor.ort.session import load_failure
 _OPTION = Option(
     "opset", "convert to this opset, down or up", range(OLDEST_OPSET, NEWEST_OPSET + 1)
 )
-_INFERENCE_LIMIT_S = 30
 _FIRST_PATCHY_OPSET = 18
 """From here on, a release can accept an opset before it has all of its kernels."""
 
@@ -74,7 +74,6 @@ def _convert(draft: Draft, opset: int) -> list[str]:
         caveats = convert_opset(draft.edit(), opset)
     except Refusal:  # It may only need a rank, or an operand that can be worked out.
         draft.skeleton = before
-        draft.deepen_shapes(_INFERENCE_LIMIT_S)
         fold_constants(draft.edit())
         caveats = convert_opset(draft.edit(), opset)
     drop_unused_imports(draft.skeleton.proto)

@@ -13,6 +13,7 @@ from ortdoctor.edit.queries import (
     other_operand,
     produced_by,
     rank,
+    same_size,
     scalar,
     size,
     sole_consumer,
@@ -48,7 +49,7 @@ class _Attention:
         self.operands.append((value, order))
 
     def sizes(self, axis: int) -> list[int | None]:
-        return [_split_size(value, order[axis]) for value, order in self.operands]
+        return [size(value, order[axis]) for value, order in self.operands]
 
 
 @rewrite("attention", "Fuse attention", operators={"Softmax", "Where"})
@@ -70,14 +71,6 @@ def fuse(softmax: ir.Node, editor: Editor) -> None:
         new = editor.replacing(merge.outputs[0] if merge else context)
         result = _build(found, new)
         new.commit(result if merge else new.transpose(result, _HEADS_FIRST))
-
-
-def _split_size(value: ir.Value, axis: int) -> int | None:
-    """Also the head count of `x.view(batch, tokens, -1, width)`, which inference leaves free."""
-    if size(value, axis) or axis != 2 or (reshape := produced_by(value, "Reshape")) is None:
-        return size(value, axis)
-    whole, width = size(operand(reshape, 0), -1), size(value, 3)
-    return whole // width if whole and width and rank(operand(reshape, 0)) == 3 else None
 
 
 def _scaling(value: ir.Value) -> tuple[ir.Value, float] | None:
@@ -135,25 +128,29 @@ def _is_nan_guard(where: ir.Node, weights: ir.Value) -> bool:
 
 
 def _has_plain_heads(found: _Attention) -> bool:
-    """Whether the heads are fixed, and nothing relies on MatMul to broadcast heads or batches."""
-    heads, widths = set(found.sizes(2)), set(found.sizes(3))
+    """Whether the heads are fixed, and nothing relies on broadcasting to add more."""
+    heads, widths, mask = set(found.sizes(2)), set(found.sizes(3)), found.mask
     return (
         all(rank(value) == 4 and is_float32(value) for value, _ in found.operands)
         and len(heads) == len(widths) == 1
         and None not in heads | widths
-        and len({batch == 1 for batch in found.sizes(0)}) == 1
-        and (found.mask is None or rank(found.mask) in range(5))
+        and (mask is None or rank(mask) in range(5))
+        and (mask is None or heads != {1} or rank(mask) in range(3) or size(mask, -3) == 1)
     )
 
 
 def _build(found: _Attention, new: Replacement) -> ir.Value:
     heads, width = found.sizes(2)[0] or 0, found.sizes(3)[0] or 0
-    inputs: list[ir.Value | None] = [
+    operands = [
         new.op("Reshape", new.transpose(value, order), [0, 0, heads * width])
         for value, order in found.operands
     ]
+    query, key, value = _with_one_batch(operands, found, new)
+    inputs: list[ir.Value | None] = [query, key, value]
     if found.mask is not None:
-        inputs += [None, None, _full_mask(found, found.mask, new)]
+        # MultiHeadAttention broadcasts its mask over batches and heads, but not over tokens.
+        lengths = new.op("Concat", [1, 1], new.size(query, 1), new.size(key, 1), axis=0)
+        inputs += [None, None, new.op("Expand", found.mask, lengths)]
     result = new.op(
         "MultiHeadAttention", *inputs, domain=ORT_DOMAIN, num_heads=heads, scale=found.scale
     )
@@ -162,9 +159,30 @@ def _build(found: _Attention, new: Replacement) -> ir.Value:
     return new.op("Reshape", result, [0, 0, heads, width])
 
 
-def _full_mask(found: _Attention, mask: ir.Value, new: Replacement) -> ir.Value:
-    """MultiHeadAttention broadcasts its mask over batches and heads, but not over tokens."""
-    lengths = [
-        new.op("Gather", new.op("Shape", value), [order[1]]) for value, order in found.operands[:2]
+def _with_one_batch(
+    operands: list[ir.Value], found: _Attention, new: Replacement
+) -> list[ir.Value]:
+    """Query, key and value at the sizes that MatMul and the mask's Add would broadcast them to."""
+    (query, query_order), (key, key_order), _ = found.operands
+    batches = [(value, order[0]) for value, order in found.operands[1:]]
+    tokens: list[ir.Value | list[int]] = [[1], [1], [1]]
+    if (mask := found.mask) is not None:
+        batches += [(mask, 0)] if rank(mask) == 4 and size(mask, 0) != 1 else []
+        for index, (other, order) in enumerate(((query, query_order), (key, key_order))):
+            axis = index - 2
+            if (
+                (rank(mask) or 0) >= -axis
+                and size(mask, axis) != 1
+                and not same_size(mask, axis, other, order[1])
+            ):
+                tokens[index] = new.size(mask, axis)
+    others = [pair for pair in batches if not same_size(query, query_order[0], *pair)]
+    batch: ir.Value | list[int] = new.size(query, query_order[0]) if others else [1]
+    for pair in others:
+        batch = new.op("Where", new.op("Equal", batch, [1]), new.size(*pair), batch)
+    return [
+        new.op("Expand", value, new.op("Concat", batch, length, [1], axis=0))
+        if others or isinstance(length, ir.Value)
+        else value
+        for value, length in zip(operands, tokens, strict=True)
     ]
-    return new.op("Expand", mask, new.op("Concat", [1, 1], *lengths, axis=0))

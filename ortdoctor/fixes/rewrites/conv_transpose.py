@@ -35,7 +35,8 @@ def to_conv(node: ir.Node, editor: Editor) -> None:
     new = editor.replacing(node.outputs[0])
     x = new.on_axes("Unsqueeze", operand(node, 0), [2])  # Only 2-D runs in the blocked layout.
     phases = new.op("Conv", x, kernels, biases, pads=[0, kernels.shape[-1] - 1] * 2)
-    samples = new.op("Reshape", new.transpose(phases, [0, 2, 3, 1]), [0, -1, channel_count])
+    total = new.op("Mul", new.size(phases, 3), [stride])
+    samples = new.reshape(new.transpose(phases, [0, 2, 3, 1]), 0, total, channel_count)
     whole = new.transpose(samples, [0, 2, 1])
     new.commit(new.op("Slice", whole, [left], [-surplus or _TO_THE_END], [2]))
 

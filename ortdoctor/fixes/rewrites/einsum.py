@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ortdoctor.edit.editor import Editor, Replacement
-from ortdoctor.edit.queries import is_float32, operand, rank, size, stored_tensor
+from ortdoctor.edit.queries import is_float32, operand, rank, same_size, size, stored_tensor
 from ortdoctor.fixes.rewrites.applying import for_each, rewrite
 
 
@@ -39,7 +39,10 @@ def to_matmul(einsum: ir.Node, editor: Editor) -> None:
     if not inner or set(inner) != set(right.labels) - set(output):
         return
     # Einsum can broadcast a summed axis, and MatMul cannot.
-    if any((left.size(c) == 1) != (right.size(c) == 1) for c in inner):
+    if not all(
+        same_size(left.value, left.labels.index(c), right.value, right.labels.index(c))
+        for c in inner
+    ):
         return
     new = editor.replacing(einsum.outputs[0])
     if len(inner) == len(columns) == 1 and (len(rows) == 1 or not batch):

@@ -3,6 +3,8 @@
 import onnx_ir as ir
 
 from ortdoctor.edit.editor import Target
+from ortdoctor.edit.inference import infer_shapes
+from ortdoctor.edit.plain import drop_weights_from_inputs
 from ortdoctor.fixes.rewrites.applying import rewrite
 
 
@@ -13,13 +15,9 @@ from ortdoctor.fixes.rewrites.applying import rewrite
     cures="initializers-as-inputs",
 )
 def make_constant(model: ir.Model, target: Target) -> int:
-    if model.ir_version < 4:  # Up to IR 3 the listing is mandatory, and ORT ignores it.
-        return 0
-    inputs = model.graph.inputs
-    required = [value for value in inputs if not value.is_initializer()]
-    count = len(inputs) - len(required)
-    inputs.clear()
-    inputs.extend(required)
+    count = len(drop_weights_from_inputs(model))
+    if count:
+        infer_shapes(model)  # Their values are known now.
     return count
 
 

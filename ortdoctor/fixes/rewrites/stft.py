@@ -32,7 +32,8 @@ def to_conv(stft: ir.Node, editor: Editor) -> None:
     basis = _basis(int(length), onesided=bool(stft.attributes.get_int("onesided", 1)))
     new = editor.replacing(stft.outputs[0])
     kernel = new.op("Mul", basis, window) if window else basis
-    spectrum = new.op("Conv", new.op("Reshape", signal, [0, 1, -1]), kernel, strides=[int(step)])
+    line = new.on_axes("Squeeze", signal, [2]) if rank(signal) == 3 else signal
+    spectrum = new.op("Conv", new.on_axes("Unsqueeze", line, [1]), kernel, strides=[int(step)])
     new.commit(new.op("Reshape", new.transpose(spectrum, [0, 2, 1]), [0, 0, len(basis) // 2, 2]))
 
 

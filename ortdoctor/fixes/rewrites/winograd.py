@@ -41,13 +41,19 @@ def to_tiles(conv: ir.Node, editor: Editor) -> None:
     is_line = is_column or len(kernel) == 1
     if is_line:
         kernel, pads = [1, kernel[0]], [0, pads[0], 0, pads[len(pads) // 2]]
+    if pads[0] + pads[2] >= kernel[0] or pads[1] + pads[3] >= kernel[1]:
+        return  # It makes a result even of an image without pixels, which has no tiles.
     if not _is_worthwhile(inputs, outputs, kernel, row=size(x, 2 if is_line else 3)):
         return
     new = editor.replacing(conv.outputs[0])
-    x = new.op("Reshape", x, [0, 0, 1, -1]) if is_line else x
-    y = _convolve(x, tensor.numpy().reshape(outputs, inputs, *kernel), bias, pads, new)
-    line_shape = [0, 0, -1, 1] if is_column else [0, 0, -1]
-    new.commit(new.op("Reshape", y, line_shape) if is_line else y)
+    weights = tensor.numpy().reshape(outputs, inputs, *kernel)
+    if not is_line:
+        new.commit(_convolve(x, weights, bias, pads, new))
+        return
+    line = new.on_axes("Squeeze", x, [3]) if is_column else x
+    y = _convolve(new.on_axes("Unsqueeze", line, [2]), weights, bias, pads, new)
+    y = new.on_axes("Squeeze", y, [2])
+    new.commit(new.on_axes("Unsqueeze", y, [3]) if is_column else y)
 
 
 def _is_worthwhile(inputs: int, outputs: int, kernel: list[int], row: int | None) -> bool:
@@ -79,21 +85,22 @@ def _convolve(
     biases = np.zeros((count, outputs), np.float32)
     biases[0] = bias  # The first point is 1, so it adds to every output of a tile alike.
 
+    rows = new.size(x, 2)
     tiles = new.op(
         "Conv",
-        new.op("Reshape", x, [0, 1, -1, 0]),
+        new.reshape(x, 0, 1, new.op("Mul", rows, [inputs]), 0),
         to_points.reshape(count, 1, 1, count).astype(np.float32),
         strides=[1, _TILE],
         pads=[0, left, 0, right + spare + _TILE - 1],
     )
-    tiles = new.op("Reshape", tiles, [0, count * inputs, -1, 0])
+    tiles = new.reshape(tiles, 0, count * inputs, rows, 0)
     mixed = new.op("Conv", tiles, kernels, biases.ravel(), group=count, pads=[top, 0, bottom, 0])
-    by_tile = new.transpose(new.op("Reshape", mixed, [0, count, -1]), [0, 2, 1])
+    rows, tile_count = new.size(mixed, 2), new.size(mixed, 3)
+    all_tiles = new.op("Mul", new.op("Mul", rows, tile_count), [outputs])
+    by_tile = new.transpose(new.reshape(mixed, 0, count, all_tiles), [0, 2, 1])
     y = new.op("MatMul", by_tile, to_outputs.astype(np.float32))
-
-    rows = new.op("Gather", new.op("Shape", mixed), [2])
-    y = new.op("Reshape", y, new.op("Concat", [0, outputs], rows, [-1], axis=0))
-    columns = new.op("Add", new.op("Gather", new.op("Shape", x), [3]), [left + right - taps + 1])
+    y = new.reshape(y, 0, outputs, rows, new.op("Mul", tile_count, [_TILE]))
+    columns = new.op("Add", new.size(x, 3), [left + right - taps + 1])
     return new.op("Slice", y, [0], columns, [3])
 
 

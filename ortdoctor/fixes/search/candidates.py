@@ -6,9 +6,6 @@ from dataclasses import dataclass
 
 from ortdoctor.fixes.fix import Draft, Fix, Job
 from ortdoctor.model.skeleton import Skeleton
-from ortdoctor.progress import Budget
-
-_INFERENCE_SHARE = 0.2
 
 
 class BrokenFix(Exception):
@@ -25,10 +22,9 @@ class Candidate:
 
 
 class Builder:
-    def __init__(self, job: Job, base: Skeleton, budget: Budget) -> None:
+    def __init__(self, job: Job, base: Skeleton) -> None:
         self.base, self.last_build_s = base, 0.0
         self._job, self._prepared = job, Draft(job, base)
-        self._prepared.deepen_shapes(budget.left * _INFERENCE_SHARE)
         self._built: dict[tuple[Fix, ...], Candidate] = {(): Candidate(base, {})}
 
     def build(self, fixes: Sequence[Fix]) -> Candidate:

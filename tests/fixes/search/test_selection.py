@@ -63,7 +63,7 @@ def search(shared_worker, tmp_path):
         prover = Prover(choose_cases(Variant(shared_worker, base), workload, base, budget))
         placed = partial(predict, shared_worker, providers=providers, ort_version="1.32.0")
         screening = Screening(prover, workload, placed, Progress())
-        builder = Builder(job_on(base), base, budget)
+        builder = Builder(job_on(base), base)
         found = Search(builder, screening, GivenRacer(), budget, Progress(), shares or {})
         found.run(fixes)
         return found
