@@ -89,7 +89,7 @@ def _status(worker: Worker, provider: str, adapters: list[Adapter]) -> ProviderS
     except WorkerError as error:
         problem = error.failure.message
     log = worker.process.read_log(log_start)
-    logged = next((line.text for line in log_lines(log) if line.severity in ("W", "E")), "")
+    logged = next((line.text for line in log_lines([log]) if line.severity in ("W", "E")), "")
     library = missing_library(f"{log}\n{problem}")
     problem = f"{library} cannot be loaded" if library else problem or logged
     return ProviderStatus(provider, False, problem=problem, missing_library=library)

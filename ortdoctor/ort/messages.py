@@ -88,6 +88,13 @@ _MISSING_LIBRARY = (
     r'|depends on "([\w.+-]+)" which is missing'
     r"|Library not loaded: \S*?([\w.+-]+\.dylib)"
 )
+# What comes first in a message whose kind shows only later.
+_STARTS = (
+    _ANY_ERROR,
+    _MISSING_LIBRARY,
+    r"Could not load library|EP Error|Unable to find an entry|The input tensor|This session cannot",
+    r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu)[:(]\d",
+)
 # What a message of any kind can say besides.
 _DETAILS = (
     r"while running \S+ node\. Name: ?'(?P<name>.*?)' Status",
@@ -99,6 +106,52 @@ _INDEX_RANGE = r"inclusive range \[-?\d+,(\d+)\]"
 _RESHAPE = r"Input shape:\{([\d,]+)\}, requested shape:\{([\d,]+)\}"
 # These do not say which of the two sizes is the wrong one.
 _SIZE_PAIRS = (r"(\d+) by (\d+)", r"C: (\d+) kernel channels: (\d+)", r"of (\d+) and (\d+)")
+
+_THING = r"(?:[Nn]ode|NodeArg|[Ii]nput|[Oo]utput|[Ii]nitializer|[Tt]ensor|[Gg]raph|[Aa]ttribute)"
+_BARE = r"(?P<name>[^\s'\"(\[{][^\s,;]*?)(?=[.:]?(?:[\s,;]|$))"
+# Where ORT and its bindings put a name, other than in plain quotes.
+_PLACES = (
+    r"Name: ?'(?P<name>.*?)(?:' Status| \.\.\. |$)",
+    r" \.\.\. (?P<name>[^']*)' Status",
+    rf"(?:{_THING}|\b(?:name:?|arg|parameter|for)) [(\[](?P<name>[^'\n].*?)[)\]](?=[\s.,:]|$)",
+    r"(?:\b[Nn]ame[d ]?|Node|NodeArg|TensorProto|[Aa]ttribute|Missing|Missing Input"
+    rf"|(?:for|with|from) {_THING}|TensorRT input|[Ii]nitializer|- tensor|[Dd]omain|ArgName)"
+    rf" ?[:=] ?{_BARE}",
+    r"Invalid (?:[Ff]eed )?(?:[Ii]nput|[Oo]utput) [Nn]ame: ?(?P<name>.+)",
+    r"(?:for|TensorRT) (?:input|output): (?P<name>.+?) (?:for the following|Got:|has no shape)",
+    r"\b(?:(?:for|of|at|remove) (?:node|initializer|NodeArg|layer)|for (?:output|tensor)"
+    r"|for network input|supplied for input|with name|named|Graph input|Deserialize tensor"
+    r"|reshape initializer|added to the graph|symbolic dimension,|(?:find|get) symbol)"
+    rf" (?!with |name\b){_BARE}",
+    r"\b(?:Node|Initializer|Subgraph|Input|Output) (?P<name>\S+) (?:not found|is referred|appears)",
+    r"which does not exist: ?(?P<name>.+?)(?:for node: ?(?P<name2>\S+)|$)",
+)
+# What is ORT's own, though it looks like a name or holds a word that a model may use as one.
+_WORDING = (
+    r"\[ONNXRuntimeError\] : \d+ : \w+|\[ErrorCode:\w+\]|Error code - ORT_\w+",
+    r"\[\w+InferenceError\]",
+    r"\b[\w-]+\.(?:cc|h|cpp|cu):\d+ (?:[\w:<>*&,]+ ){0,6}?(?:onnxruntime|onnx|OrtApis)::[\w:<>~]+"
+    r"(?:\([\w:<>*&,. ()]*?\)(?= |$)(?: const)?)?(?: \[with [^\]]*\])?",
+    r"(?<=[\w\])] )(?:[\w>.*&!()\[\]:-]+ (?:[=!<>]=|[<>%*+-]|&&|\|\|) ){0,12}"
+    r"[\w>.*&!()\[\]:-]+ was false",
+    r"file=[\w-]+\.(?:cc|h|cu) ; line=\d+(?: ; expr=(?:cu\w+)\(.*?\);)?",
+    r"\b(?:CU(?:DNN|BLAS|DA)_[A-Z_]+|ORT_[A-Z_]+|SIG[A-Z]+|LD_LIBRARY_PATH|std::\w+|Ort[A-Z]\w+)",
+    r"\b(?:cuDNN|cuBLAS|TensorRT|DirectML|CoreML|OpenVINO|WebGPU|ONNXRuntime|OnnxRuntime|BFCArena"
+    r"|LoadLibrary|NodeArg|TensorProto|ModelProto|GetCapability|pthread_setaffinity_np|model_path"
+    r"|domain_version|AzureExecutionProvider|function/op|(?:Value|Runtime|Memory|Import)Error)\b",
+    r"https://(?:onnxruntime\.ai/docs|docs\.nvidia\.com)/[\w./#-]*",
+    r"Non-zero status code returned while running|node\. Name:|Status Message:",
+    r"The input tensor cannot be reshaped to the requested shape|(?:Input|requested) shape:",
+    r"Got invalid dimensions for (?:input|output)|for the following indices|index: \d+ Got:",
+    r"Invalid (?:rank for input|input name|output name)|Unexpected input data type",
+    r"Please fix either the inputs(?:/outputs)? or the model|are missing from input feed",
+    r"indices element out of data bounds|Attempting to broadcast an axis by a dimension other",
+    r"appears in graph inputs and will not be treated as constant value/weight",
+    r"Expected shape from model of|does not match actual shape of|for output",
+    r"Load model from|This is an invalid model|of input parameter|node with name|for node:",
+    r"\btid\([\da-f]+\)|in DLL 'onnxruntime'|Available providers: '(?:\w+Provider(?:, )?)+'",
+    r"Failed to allocate memory for requested buffer of size|Memcpy nodes are added to the graph",
+)
 
 ImportCause = Literal["cuda-libraries", "numpy", "windows-library"]
 _IMPORT_CAUSES: dict[ImportCause, str] = {
@@ -119,6 +172,26 @@ def recognize(text: str, *, is_error: bool = False) -> LogMessage | None:
 @cache
 def _compiled_kinds() -> list[tuple[str, re.Pattern[str]]]:
     return [(kind, re.compile(text)) for kind, texts in _KINDS.items() for text in texts]
+
+
+def start_of_message(line: str) -> int:
+    """Where ORT's words begin, in a line that has no header."""
+    patterns = (pattern for _, pattern in _compiled_kinds())
+    found = (re.search(one, line) for one in (*patterns, *_DETAILS, *_STARTS))
+    return min((one.start() for one in found if one), default=0)
+
+
+def name_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the message names a node, a tensor or the like."""
+    kinds = (pattern for patterns in _KINDS.values() for pattern in patterns if "<name>" in pattern)
+    for pattern in (*kinds, *_PLACES):
+        for found in re.finditer(pattern, text):
+            yield from (found.span(group) for group, name in found.groupdict().items() if name)
+
+
+def wording_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the message has ORT's own code, identifiers and commonest phrases."""
+    return (found.span() for pattern in _WORDING for found in re.finditer(pattern, text))
 
 
 def meaning_of(failure: Failure) -> LogMessage:

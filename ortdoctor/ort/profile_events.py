@@ -12,7 +12,10 @@ EVENT_CAP = 1_000_000
 
 _KERNEL_SUFFIX = "_kernel_time"
 _WITH_BODIES = {"If", "Loop", "Scan", "BeamSearch", "WhisperBeamSearch", "GreedySearch", "Sampling"}
-_EVENT_START = re.compile(r'\{\s*"(?:cat|args|name|dur|ph|pid|ts)"\s*:')
+_DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+# Up to this far into an event, what looks like the start of another may be a part of it.
+_NESTED_WITHIN = 2000
+EVENT_START = re.compile(r'\{\s*"(?:cat|args|name|dur|ph|pid|ts)"\s*:')
 
 
 @dataclass(slots=True)
@@ -49,20 +52,40 @@ class Trace:
 
 def parse_trace(text: str) -> Trace:
     """Skips whatever is not an event, so the trace is empty for text that is no profile."""
-    trace, decoder = Trace(), json.JSONDecoder()
-    position = count = 0
-    while found := _EVENT_START.search(text, position):
-        try:
-            event, position = decoder.raw_decode(text, found.start())
-            _add(trace, event)
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-            position, trace.truncated = max(position, found.end()), True
-        count += 1
-    trace.truncated |= count >= EVENT_CAP or "]" not in text[position:]
-    trace.runs.sort()
-    trace.kernels.sort(key=lambda kernel: (kernel.start, -kernel.duration))
-    _subtract_bodies(trace.kernels)
-    return trace
+    reader = TraceReader()
+    reader.read(text)
+    return reader.trace()
+
+
+class TraceReader:
+    """Takes a profile in parts, none of which ends within an event."""
+
+    def __init__(self) -> None:
+        self._trace, self._count, self._closed = Trace(), 0, False
+
+    def read(self, text: str) -> None:
+        decoder, position = json.JSONDecoder(), 0
+        while found := EVENT_START.search(text, position):
+            # An error counts the lines before it, so the decoder is not given the whole text.
+            start, later = found.start(), EVENT_START.search(text, found.start() + _NESTED_WITHIN)
+            position = found.end()
+            try:
+                event, length = decoder.raw_decode(text[start : later.start() if later else None])
+                position = start + length
+                _add(self._trace, event)
+            except _DAMAGE:
+                self._trace.truncated = True
+            self._count, self._closed = self._count + 1, False
+        self._closed |= "]" in text[position:]
+
+    def trace(self) -> Trace:
+        """To be called once, after the last part."""
+        trace = self._trace
+        trace.truncated |= self._count >= EVENT_CAP or not self._closed
+        trace.runs.sort()
+        trace.kernels.sort(key=lambda kernel: (kernel.start, -kernel.duration))
+        _subtract_bodies(trace.kernels)
+        return trace
 
 
 def _add(trace: Trace, event: dict[str, Any]) -> None:

@@ -1,53 +1,64 @@
-"""Removes absolute paths, the user's name and the host's name, which no report may hold."""
+"""Removes what no report may hold: paths, secrets, the user's name and the host's name."""
 
 import getpass
 import platform
 import re
+from collections.abc import Container, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 from msgspec.structs import replace
 
-from ortdoctor.report.texts import with_texts
+from ortdoctor.ort.logs.lines import SYSLOG_PREFIX
+from ortdoctor.report.names import Names
+from ortdoctor.report.paths import shows_path, without_paths
+from ortdoctor.report.texts import texts_of, with_texts
 from ortdoctor.schema.report import Report
 
-_EXTENSION = (
-    r"\.(?:onnx(?:_data)?|ort|data|bin|pb|np[yz]|pth?|ckpt|safetensors|h5|json|ya?ml|toml|txt|log"
-    r"|html|c|cc|cpp|cs|cu|h|hpp|pyd?|dll|exe|dylib|so(?:\.\d+)*)(?![\w/\\]|\.\w)"
+_HOST_FIELD = re.compile(r"(?<=hostname=)[^\s;]+", re.IGNORECASE)
+_SECRET_KEY = (
+    r"(?i:passw(?:or)?d|pwd|secret|signature|\bsig|(?:api|account|access|secret)[_-]?key"
+    r"|(?:access|auth|api|hf|sas|session)[_-]?token)"
 )
-_START = r"(?:(?<![\w./\\~)\]>*-])|(?<=file://))"
-_WORD = r"""[^\s/\\:;,'"`<>|()\[\]]"""
-_FOLDER = r"""[^\s/\\:"`<>|]++(?: [^\s/\\:;="`<>|]++){0,5}+"""
-# Folders may hold spaces. The quantifiers are possessive or bounded, to keep the time linear.
-_WINDOWS = re.compile(
-    rf"(?:(?<!\w)[A-Za-z]:(?:\\++|/(?!/))|{_START}\\{{2,}}+(?:\?\\++[A-Za-z]:\\++|(?={_FOLDER}\\)))"
-    rf"(?:{_FOLDER}[\\/]++)*+(?:(?<=Users.)[A-Z]\w*(?: [A-Z]\w*)+|{_WORD}*)"
+_SECRET = re.compile(
+    rf"""((?:{_SECRET_KEY}["']?(?:=|: ?(?=["']))|\btoken=|Bearer |Authorization: Basic )["']?)"""
+    r"""[^\s;&"']+"""
 )
-_POSIX_FILE = re.compile(rf"{_START}/(?:{_FOLDER}/++){{1,40}}(?={_WORD}*?{_EXTENSION})")
-_POSIX = re.compile(rf"{_START}/(?:{_WORD}++/++)+{_WORD}*")
-_HOME = re.compile(r"/(?:home|Users|tmp|mnt|media|Volumes|var/folders)/")
-_ANY_EXTENSION = re.compile(_EXTENSION)
-_HOST_FIELD = re.compile(r"(?<=hostname=)[^\s;]+")
+_SECRET_ENTRY = re.compile(rf"{_SECRET_KEY}$")
 _UNPAIRED_SURROGATE = re.compile("[\ud800-\udfff]")
 # Accounts and hosts with these names tell nothing, and the words are common in messages.
 _ANONYMOUS = {"root", "user", "admin", "test", "app", "localhost", "onnx", "model", "runner"}
 
 
-def scrub(report: Report) -> Report:
-    """The report with each absolute path cut to its file's name, and no user or host name."""
+def scrub(report: Report, names: Iterable[str] = ()) -> Report:
+    """The report with each path cut to its file's name, and no secret, user or host name.
+
+    `names` are all those of the model and the logs. The report notes which of them its messages
+    hold, since `--redact` can be applied later, when neither is at hand.
+    """
     if model := report.model:
-        metadata = {scrub_text(key): scrub_text(value) for key, value in model.metadata.items()}
+        metadata = {
+            scrub_text(key): "<secret>" if _SECRET_ENTRY.search(key) else scrub_text(value)
+            for key, value in model.metadata.items()
+        }
         model = replace(model, producer=scrub_text(model.producer), metadata=metadata)
     # Placement is most of a large report, has no foreign text, and very seldom a path.
-    walked = report.placement if _may_hold_path(report.placement) else {}
-    scrubbed = with_texts(replace(report, model=model, placement=walked), cache(_scrubbed))
-    return scrubbed if walked else replace(scrubbed, placement=report.placement)
+    rest = replace(report, model=model, placement={})
+    known = Names(names if any(texts_of(rest, "foreign")) else ())
+    rewrite = cache(partial(_scrubbed, known))
+    rest = with_texts(rest, rewrite)
+    mentioned = {text[a:b] for text in texts_of(rest, "foreign") for a, b in known.spans(text)}
+    placement = report.placement
+    if _may_hold_path(placement):
+        placement = {provider: with_texts(one, rewrite) for provider, one in placement.items()}
+    return replace(rest, placement=placement, mentioned=sorted({*report.mentioned, *mentioned}))
 
 
-def scrub_text(text: str) -> str:
+def scrub_text(text: str, names: Container[str] = ()) -> str:
     """For another program's words, where whatever looks like a path is taken for one."""
-    text = _HOST_FIELD.sub("<host>", _without_paths(text, in_doubt_remove=True))
+    text = without_paths(SYSLOG_PREFIX.sub("", text), in_doubt_remove=True, names=names)
+    text = _SECRET.sub(r"\1<secret>", _HOST_FIELD.sub("<host>", text))
     for pattern, stand_in in _identities():
         text = pattern.sub(stand_in, text)
     return text
@@ -58,39 +69,16 @@ def _may_hold_path(value: object) -> bool:
         text = msgspec.json.encode(value).decode().replace('\\"', "'")
     except UnicodeEncodeError:
         return True
-    return _shows_path(text)
+    return shows_path(text)
 
 
-def _shows_path(text: str) -> bool:
-    """A quick test. Text that fails it has no path that could be told from a node's name."""
-    return "\\" in text or ":/" in text or bool(_HOME.search(text) or _ANY_EXTENSION.search(text))
-
-
-def _scrubbed(text: str, mark: str) -> str:
+def _scrubbed(names: Names, text: str, mark: str) -> str:
     if not text.isascii():
         text = _UNPAIRED_SURROGATE.sub("\ufffd", text)
     if mark == "foreign":
-        return scrub_text(text)
-    return _without_paths(text, in_doubt_remove=mark == "argument" and "=" not in text)
-
-
-def _without_paths(text: str, *, in_doubt_remove: bool) -> str:
-    """PyTorch names nodes like paths, "/encoder/layer.0/MatMul", and those must stay."""
-    if not (_shows_path(text) or (in_doubt_remove and "/" in text)):
-        return text
-
-    def posix(found: re.Match[str]) -> str:
-        like_a_node = not in_doubt_remove or re.search(r"/[A-Z]", found[0])
-        return found[0] if like_a_node and not _HOME.match(found[0]) else _file_name(found)
-
-    return _POSIX.sub(posix, _POSIX_FILE.sub("", _WINDOWS.sub(_file_name, text)))
-
-
-def _file_name(path: re.Match[str]) -> str:
-    name = re.split(r"[/\\]", path[0])[-1]
-    if _ANY_EXTENSION.search(name):
-        return name
-    return "<path>." if name.endswith(".") else "<path>"
+        return scrub_text(text, names)
+    is_file = mark == "argument" and "=" not in text and text.startswith("/")
+    return without_paths(text, in_doubt_remove=is_file)
 
 
 @cache

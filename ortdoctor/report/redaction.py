@@ -7,59 +7,63 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import PurePosixPath
+from typing import get_args
 
 from msgspec.structs import replace
 
-from ortdoctor.report.texts import with_texts
-from ortdoctor.report.vocabulary import TOKEN, is_public, is_public_operator
+from ortdoctor.checks.pages import rule_ids
+from ortdoctor.fixes.catalog import NAMED_FIXES, REWRITES
+from ortdoctor.providers.registry import PROVIDERS
+from ortdoctor.report.foreign import placed_names, private_spans
+from ortdoctor.report.names import Names
+from ortdoctor.report.privacy import scrub
+from ortdoctor.report.public import is_public_library, is_public_operator
+from ortdoctor.report.texts import texts_of, with_texts
+from ortdoctor.schema.measurement import OptimizationLevel
 from ortdoctor.schema.report import Report
 from ortdoctor.words import QUOTED, quoted
 
 _FILE_SUFFIX = re.compile(r"(?:\.fixed)?\.(?:onnx(?:\.data|_data)?|data|npz|json|log|txt|html)$")
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
 _ASSIGNMENT = re.compile(r"(.+)(=[\d,x]*)", re.DOTALL)
-_FOREIGN_QUOTE = re.compile(r"""(?<!\w)(['"])(.+?)\1(?!\w)""")
-_IN_QUOTES = re.compile(f"({QUOTED})")
+_FLAG = re.compile(r"(--?[a-z][a-z\d-]*)(?:(=)(.*))?", re.DOTALL)
+_FIGURE = re.compile(r"[\d.]*|[\da-f]{8,64}")
+# A page cuts a long text, which can leave a name without its closing quote.
+_IN_QUOTES = re.compile(f'({QUOTED}|".*)', re.DOTALL)
+_SHAPE_FLAG = re.compile(r"(?:(?<=--shape )|(?<=--dim ))(?![A-Z]+=)[^\s`=]+(?==\d)")
 _NOT_NAMES = ("", "?", "-1")
+_COMMAND_WORDS = ("ortdoctor", "check", "fix", "triage", "env", "python", "python3", "python.exe")
 
 
 def redacted(report: Report) -> Report:
     """The same report, in which each name has one stand-in throughout."""
-    return replace(with_texts(report, cache(_Redactor(report).rewrite)), redacted=True)
+    report = scrub(report)  # An earlier release may have stored it.
+    after = with_texts(report, cache(_Redactor(report).rewrite))
+    return replace(after, redacted=True, mentioned=[])
 
 
 class _Redactor:
     def __init__(self, report: Report) -> None:
         self._stand_ins: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
-        self._names: set[str] = set()
-        self._machine_words: set[str] = set()
-        with_texts(report, self._note_name)
-        if report.environment:
-            with_texts(report.environment, self._note_machine_words)
+        self._files = set(_files(report))
+        self._names = Names(_names(report))
+        self._unquoted = Names([*_custom_operators(report), *_custom_libraries(report)])
         for kind, name in _roles(report):
             self._name(name, kind)
 
     def rewrite(self, text: str, mark: str) -> str:
-        by_mark = {
-            "name": self._name,
-            "operator": self._operator,
-            "prose": self._prose,
-            "foreign": self._foreign,
-            "argument": self._argument,
-        }
-        return by_mark[mark](text) if mark in by_mark else text
-
-    def _note_name(self, text: str, mark: str) -> str:
-        if mark == "name":
-            self._names.add(text)
-        elif mark == "operator":
-            self._operator(text)
-        return text
-
-    def _note_machine_words(self, text: str, mark: str) -> str:
-        if mark == "plain":
-            self._machine_words.update(TOKEN.findall(text))
+        match mark:
+            case "name":
+                return self._name(text)
+            case "operator":
+                return text if is_public_operator(text) else self._stand_in(text, "custom")
+            case "prose":
+                return self._prose(text)
+            case "foreign":
+                return self._replaced(text, private_spans(text, self._names))
+            case "argument":
+                return self._argument(text)
         return text
 
     def _name(self, name: str, kind: str = "name") -> str:
@@ -70,7 +74,7 @@ class _Redactor:
         if (suffix := _FILE_SUFFIX.search(name)) and suffix.start():
             stem = PurePosixPath(name[: suffix.start()]).name
             return self._stand_in(f"{stem}.", "file" if kind == "name" else kind) + suffix[0]
-        return self._stand_in(name, kind)
+        return self._stand_in(name, "custom" if name in self._unquoted else kind)
 
     def _stand_in(self, name: str, kind: str) -> str:
         if name not in self._stand_ins:
@@ -78,51 +82,76 @@ class _Redactor:
             self._stand_ins[name] = kind if kind == "model" else f"{kind}_{self._counts[kind]}"
         return self._stand_ins[name]
 
-    def _operator(self, name: str) -> str:
-        return name if is_public_operator(name) else self._stand_in(name, "custom")
+    def _replaced(self, text: str, spans: Iterator[tuple[int, int]]) -> str:
+        parts, done = [], 0
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if start >= done:
+                parts += [text[done:start], self._name(text[start:end])]
+                done = end
+        return "".join(parts) + text[done:]
 
     def _prose(self, text: str) -> str:
+        """Outside its quotes, a sentence of ours holds only operators, libraries and flags."""
         parts = _IN_QUOTES.split(text)
         parts[1::2] = [quoted(self._name(_unquoted(part))) for part in parts[1::2]]
-        parts[::2] = [self._words(part) for part in parts[::2]]
+        parts[::2] = [
+            _SHAPE_FLAG.sub(
+                lambda found: self._name(found[0]),
+                self._replaced(part, self._unquoted.spans(part)),
+            )
+            for part in parts[::2]
+        ]
         return "".join(parts)
-
-    def _foreign(self, text: str) -> str:
-        parts = _FOREIGN_QUOTE.split(text)
-        parts[::3] = [self._unquoted_foreign(part) for part in parts[::3]]
-        for index in range(1, len(parts), 3):
-            quote, name = parts[index : index + 2]
-            public = name not in self._names and all(map(is_public_operator, TOKEN.findall(name)))
-            parts[index + 1] = (name if public else self._name(name)) + quote
-        return "".join(parts)
-
-    def _unquoted_foreign(self, text: str) -> str:
-        """Known names go first and whole, even those that are made of ordinary words."""
-        names = [name for name in self._names if name in text and re.search(r"[^\W\d]", name)]
-        if not names:
-            return self._words(text)
-        choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        parts = re.split(rf"(?<![\w/.])({choices})(?![\w/]|\.\w)", text)
-        parts[::2], parts[1::2] = map(self._words, parts[::2]), map(self._name, parts[1::2])
-        return "".join(parts)
-
-    def _words(self, text: str) -> str:
-        return TOKEN.sub(lambda found: self._word(found[0]), text)
-
-    def _word(self, word: str) -> str:
-        # A dimension named "width" is also an ordinary word of the sentence.
-        ordinary = word.isdigit() or word == "a" or (word.isalpha() and len(word) > 1)
-        public = word in self._machine_words or is_public(word)
-        return word if public and (ordinary or word not in self._names) else self._name(word)
 
     def _argument(self, text: str) -> str:
-        if text.startswith("--"):
-            flag, equals, value = text.partition("=")
-            return self._words(flag) + equals + self._argument(value)
-        if (pair := _ASSIGNMENT.fullmatch(text)) and text not in self._names:
+        if text in self._files:
+            return self._name(text)
+        pair, flag = _ASSIGNMENT.fullmatch(text), _FLAG.fullmatch(text)
+        if pair and (not flag or pair[1] in self._names):
             return self._name(pair[1]) + pair[2]
-        is_name = (text in self._names and not text.isdigit()) or _FILE_SUFFIX.search(text)
-        return self._name(text) if is_name else self._words(text)
+        if flag:
+            return f"{flag[1]}={self._argument(flag[3])}" if flag[2] else text
+        is_ours = _FIGURE.fullmatch(text) or _choices().issuperset(text.split(","))
+        return text if is_ours else self._name(text)
+
+
+@cache
+def _choices() -> frozenset[str]:
+    """The words that a command takes, other than flags and figures."""
+    fixes = (fix.id for fix in (*NAMED_FIXES, *REWRITES))
+    levels = get_args(OptimizationLevel)
+    return frozenset([*_COMMAND_WORDS, *PROVIDERS, *rule_ids(), *fixes, *levels])
+
+
+def _names(report: Report) -> Iterator[str]:
+    yield from texts_of(report, "name")
+    yield from _custom_operators(report)
+    for text in texts_of(report, "prose"):
+        yield from map(_unquoted, _IN_QUOTES.findall(text))
+    for text in texts_of(report, "foreign"):
+        yield from placed_names(text)
+
+
+def _custom_operators(report: Report) -> Iterator[str]:
+    """Each one whole, and without its domain."""
+    domains = report.model.opsets if report.model else {}
+    for name in dict.fromkeys(texts_of(report, "operator")):
+        short = name if name in domains else re.split("[:.]", name)[-1]
+        yield from (form for form in (name, short) if not is_public_operator(form))
+
+
+def _custom_libraries(report: Report) -> Iterator[str]:
+    for message in (message for session in report.logs for message in session.messages):
+        if (library := message.values.get("library")) and not is_public_library(library):
+            yield library
+
+
+def _files(report: Report) -> Iterator[str]:
+    yield from (session.file for session in report.logs)
+    if report.model:
+        yield report.model.name
+    if report.fix and report.fix.output:
+        yield report.fix.output
 
 
 def _roles(report: Report) -> Iterator[tuple[str, str]]:

@@ -21,6 +21,19 @@ def with_texts(record: _R, rewrite: Rewrite) -> _R:
     return msgspec.structs.replace(record, **changes)
 
 
+def texts_of(record: msgspec.Struct, wanted: str) -> list[str]:
+    """Every text that has this mark."""
+    found = []
+
+    def note(text: str, mark: str) -> str:
+        if mark == wanted:
+            found.append(text)
+        return text
+
+    with_texts(record, note)
+    return found
+
+
 def _rewritten(value: Any, key_mark: str | None, mark: str | None, rewrite: Rewrite) -> Any:
     if isinstance(value, str):
         return rewrite(value, mark) if mark else value

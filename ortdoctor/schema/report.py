@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from ortdoctor.schema.base import Argument, Prose, Record
+from ortdoctor.schema.base import Argument, Name, Prose, Record
 from ortdoctor.schema.baseline import BaselineComparison
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.finding import Finding, NotChecked
@@ -46,3 +46,5 @@ class Report(Record, kw_only=True):
     baseline: BaselineComparison | None = None
     left_out: dict[str, int] = {}
     """How many items were cut from each field to keep a page small. `--json` cuts nothing."""
+    mentioned: list[Name] = []
+    """The model's and the logs' names that stand in another program's words, for --redact."""

@@ -1,6 +1,8 @@
 """Judges the evidence and puts the report together."""
 
 import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Literal
 
 from ortdoctor import __version__
@@ -19,6 +21,7 @@ def build_report(
     command: list[str],
     *,
     judged: Evidence | None = None,
+    logged_names: Iterable[str] = (),
 ) -> Report:
     """The findings are those of `judged` if it is given, as it is for a model that was fixed."""
     seen = [run.provider for run in evidence.runs] + list(evidence.placement)
@@ -43,4 +46,13 @@ def build_report(
         environment=evidence.environment,
     )
     report.verdict = verdict(report)
-    return scrub(report)
+    return scrub(report, chain(_model_names(evidence), logged_names))
+
+
+def _model_names(evidence: Evidence) -> Iterator[str]:
+    for graph in evidence.model.graph.graphs() if evidence.model else ():
+        yield from (*graph.inputs, *graph.outputs, *graph.constants)
+        for node in graph.nodes:
+            yield from (node.name, *node.inputs, *node.outputs)
+        for value in graph.values.values():
+            yield from (size for size in value.shape or () if isinstance(size, str))

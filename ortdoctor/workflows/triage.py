@@ -55,7 +55,8 @@ def triage(
     _list_gaps(records, scheduler)
     names = [file.name for file in files] + (["--model", model.name] if model else [])
     command = ["ortdoctor", "triage", *names, *options.flags()]
-    return build_report(evidence, scheduler, "triage", command)
+    logged = (name for record in records for name in record.names)
+    return build_report(evidence, scheduler, "triage", command, logged_names=logged)
 
 
 def _evidence_of_model(

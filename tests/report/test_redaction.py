@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -11,6 +12,7 @@ from ortdoctor.cli.main import main
 from ortdoctor.report.redaction import redacted
 from ortdoctor.report.render.as_json import render_json
 from ortdoctor.schema.baseline import BaselineComparison
+from tests.support.models import noise, parse, save
 from tests.support.reports import HOSTILE, facts, finding, full_report, report
 
 MARK = "zebrafish"
@@ -144,3 +146,147 @@ def test_a_name_has_one_stand_in_and_public_words_stay():
     assert after.findings[0].tensors == ["input_1"]
     dimension = after.model.inputs[0].shape[0]
     assert after.command[2:] == ["model.onnx", "-o", "model.fixed.onnx", "--dim", f"{dimension}=2"]
+
+
+ORDINARY = ("images", "audio", "voice", "speaker", "pitch", "melody")
+
+
+def survivors(text):
+    return re.findall(rf".{{,60}}\b(?:{'|'.join(ORDINARY)})\b.{{,30}}", text)
+
+
+def ordinary_model(body="[voice] melody = Add(images, audio)"):
+    graph = f"g (float[speaker,4] images, float[speaker,4] audio) => (float[?,?] melody) {{{body}}}"
+    return parse(graph, pitch=np.int64([7, 7]), w=noise(3, 3))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[voice] melody = Hardmax(images)",
+        "[voice] melody = Reshape(images, pitch)",
+        "[voice] melody = Add(images, pitch)",
+        "[voice] melody = MatMul(audio, w)",
+    ],
+)
+def test_no_ordinary_word_survives_as_a_name(folder, capsys, body):
+    path = save(ordinary_model(body), folder)
+    flags = ("--shape", "images=2,4", "--budget", 1, "--redact")
+    assert not survivors(every_output(capsys, path, *flags))
+
+
+X = np.ones((2, 4), "f")
+
+
+@pytest.mark.parametrize(
+    ("body", "feeds", "wording"),
+    [
+        (
+            "",
+            {"images": X[0], "audio": X},
+            r"Invalid rank for input: \w+ Got: 1 Expected: 2 Please",
+        ),
+        ("", {"images": X.T, "audio": X}, r"dimensions for input: \w+ for the following indices"),
+        ("", {"images": X, "audio": X, "pitch": X}, r"Invalid input name: \w+"),
+        (
+            "",
+            {"images": X, "audio": np.ones((3, 4), "f")},
+            r"running Add node\. Name:'\w+' Status Message: element_wise_ops\.h:\d+ void "
+            r"onnxruntime::BroadcastIterator::Append\(ptrdiff_t, ptrdiff_t\) axis == 1 \|\| "
+            r"axis == largest was false\. Attempting to broadcast an axis",
+        ),
+        (
+            "[voice] melody = Reshape(images, pitch)",
+            {"images": X, "audio": X},
+            r"cannot be reshaped to the requested shape\. Input shape:\{2,4\}",
+        ),
+        (
+            "[voice] melody = Add(images, pitch)",
+            {},
+            r"of Optype \(Add\) bound to different types \(tensor\(float\) and tensor\(int64\)",
+        ),
+        (
+            "[voice] melody = MatMul(audio, w)",
+            {},
+            r"Op \(MatMul\) \[ShapeInferenceError\] Incompatible dimensions for matrix",
+        ),
+        ("[voice] melody = Neg(speaker)", {}, r"is not a graph input, initializer, or output of"),
+        ("[voice] melody = Relu<pitch = 1>(audio)", {}, "Unrecognized attribute: .* operator Relu"),
+        ("[voice] audio = Neg(images) melody = Neg(audio)", {}, "This is an invalid model|Duplic"),
+        ("[voice] melody = Sqrt(pitch)", {}, r"Type 'tensor\(int64\)' of input parameter"),
+    ],
+)
+def test_orts_own_errors_lose_their_names_and_stay_readable(folder, capsys, body, feeds, wording):
+    path = save(ordinary_model(body) if body else ordinary_model(), folder)
+    with pytest.raises(Exception, match="ONNXRuntimeError") as raised:
+        onnxruntime.InferenceSession(path).run(None, feeds)
+    (folder / "app.log").write_text(" ".join(str(raised.value).splitlines()))
+    capsys.readouterr()
+    found = every_output(capsys, "triage", folder / "app.log", "--redact")
+    assert not survivors(found)
+    assert re.search(wording, found)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Required inputs (['images', 'audio']) are missing from input feed (['voice']).",
+        "Missing Input: images",
+        "Invalid Feed Input Name:voice pitch",
+        "Input name: 'images' is not in the metadata",
+        "Initializer pitch appears in graph inputs and will not be treated as constant",
+        "Expected shape from model of {1} does not match actual shape of {2} for output melody",
+        "OP Conv(voice) running in Fallback mode.",
+        "TensorRT input: images has no shape specified.",
+        "Graph output (melody) does not exist in the graph.",
+        "Deserialize tensor pitch failed.",
+        "index by a name which does not exist:InsertedPrecisionFreeCast_audiofor node: voice",
+        "Name:'the voice ... and speaker' Status Message: no",
+        "no route to 10.1.2.3, or 10.1.2.3:8080",
+        "no route to [fe80::1:2:3]:80, 2001:db8::10:1:2:3 or ::ffff:10.1.2.3",
+        "card 10:01:02:03:aa:bb",
+        "cannot reach voice.example.com, voice-lab or voice7",
+        "cannot connect to voice",
+        "no reply from voice:8080",
+        "on host voice, user=speaker",
+        "kim@voice refused",
+        "see https://voice/speaker",
+    ],
+)
+def test_names_and_addresses_go_from_a_message_with_no_model(text):
+    after = redacted(report(findings=[finding(quote=text)])).findings[0].quote
+    assert not re.findall("|".join([*ORDINARY, r"10\.1|1:2:3|aa:bb"]), after)
+
+
+def test_a_stored_report_knows_the_models_names_in_its_messages(folder, capsys):
+    path = save(
+        ordinary_model("speaker = Neg(images) melody = Neg(speaker) voice = Neg(w)"), folder
+    )
+    (folder / "app.log").write_text("[ONNXRuntimeError] : 1 : FAIL : The voice is too loud")
+    main(["triage", str(folder / "app.log"), "--model", str(path), "-o", "stored.html"])
+    capsys.readouterr()
+    found = every_output(capsys, "render", "stored.html", "--redact")
+    assert not survivors(found)
+    assert re.search(r"The name_\d+ is too loud", found)
+
+
+def test_a_name_that_is_one_of_orts_words_leaves_its_sentence_whole():
+    quote = (
+        "Name:'shape' Status Message: The input tensor cannot be reshaped to the requested shape"
+    )
+    before = report(findings=[finding(quote=quote, tensors=["input"], message="An input shape.")])
+    [after] = redacted(before).findings
+    assert re.sub(r"name_\d", "shape", after.quote) == quote != after.quote
+    assert after.message == "An input shape."
+
+
+def test_a_file_of_any_name_goes_from_the_command():
+    command = ["ortdoctor", "triage", "voice", "--python", "audio", "--provider", "cuda"]
+    after = redacted(report(command=command)).command
+    assert after == ["ortdoctor", "triage", "name_1", "--python", "name_2", "--provider", "cuda"]
+
+
+def test_the_host_of_a_syslog_prefix_goes_from_the_message_too(folder, capsys):
+    line = "Mar  1 10:00:00 voice app[1]: [ONNXRuntimeError] : 1 : FAIL : voice gave no reply"
+    (folder / "app.log").write_text(line)
+    assert not survivors(every_output(capsys, "triage", folder / "app.log", "--redact"))

@@ -1,6 +1,7 @@
 """Takes out of a log what ORT, a console or an editor has added to its words."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from ortdoctor.text import decoded
 
@@ -13,10 +14,27 @@ _NARROW_WORDS = re.compile(rb"[a-z]{2}[ -~]{6}")
 
 
 def log_text(data: bytes) -> str:
-    if _NARROW_WORDS.search(data):
+    return "\n".join(log_blocks([data]))
+
+
+def log_blocks(pieces: Iterable[bytes]) -> Iterator[str]:
+    """The text in blocks of whole lines, each without its last line end."""
+    held: list[str] = []
+    for text in _texts(pieces):
+        lines, line_end, rest = text.rpartition("\n")
+        if line_end:
+            yield plain("".join([*held, lines]))
+            held.clear()
+        held.append(rest)
+    yield plain("".join(held))
+
+
+def _texts(pieces: Iterable[bytes]) -> Iterator[str]:
+    narrow = False
+    for data in pieces:
         # On Windows, ORT writes wide lines among the application's narrow ones.
-        data = data.replace(b"\0", b"").lstrip(b"\xfe\xff")
-    return plain(decoded(data))
+        narrow = narrow or bool(_NARROW_WORDS.search(data))
+        yield decoded(data.replace(b"\0", b"").lstrip(b"\xfe\xff") if narrow else data)
 
 
 def plain(text: str) -> str:

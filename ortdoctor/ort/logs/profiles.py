@@ -5,32 +5,48 @@ import re
 from collections import Counter
 
 from ortdoctor.ort.logs.record import COPY_OPERATORS, SessionRecord
-from ortdoctor.ort.profile_events import NodeRun, Trace, parse_trace
+from ortdoctor.ort.profile_events import EVENT_START, NodeRun, Trace, TraceReader
 from ortdoctor.schema.placement import Copy, CpuNode
 
 # A profile is one array of events, so the start of another array is another session.
 _ARRAY_START = re.compile(r'\[(?=\s*\{\s*"(?:cat|args|pid|name|ph|ts|dur)"\s*:)')
 _LARGEST_SHAPE_TENSOR = 16
-_SAMPLE_CHARACTERS = 100_000
+_LONGEST_EVENT = 1_000_000
 
 
-def read_profiles(text: str) -> list[SessionRecord]:
-    """One record for each profile in the text, which may be several joined end to end."""
-    traces = map(_trace, _ARRAY_START.split(text))
-    return [_record(t) for t in traces if t.kernels or t.runs or t.load_us is not None]
+class ProfileReader:
+    """Takes a text block by block. It can hold several profiles, joined end to end."""
+
+    def __init__(self) -> None:
+        self._readers = [TraceReader()]
+        self._held = ""
+
+    def read(self, block: str) -> None:
+        # A console breaks lines within JSON's strings too, and JSON needs no line end anywhere.
+        text = self._held + block.replace("\n", "")
+        cut = _start_of_last_event(text)
+        self._parse(text[:cut])
+        self._held = text[cut:]
+
+    def records(self) -> list[SessionRecord]:
+        self._parse(self._held)
+        traces = (reader.trace() for reader in self._readers)
+        return [_record(t) for t in traces if t.kernels or t.runs or t.load_us is not None]
+
+    def _parse(self, text: str) -> None:
+        first, *others = _ARRAY_START.split(text)
+        self._readers[-1].read(first)
+        for other in others:
+            self._readers.append(TraceReader())
+            self._readers[-1].read(other)
 
 
-def _trace(text: str) -> Trace:
-    trace = parse_trace(text)
-    # A console breaks lines within JSON's strings too. If so, even the first events are damaged.
-    start = text[:_SAMPLE_CHARACTERS]
-    if trace.truncated and _kernel_count(start.replace("\n", "")) > _kernel_count(start):
-        return parse_trace(text.replace("\n", ""))
-    return trace
-
-
-def _kernel_count(text: str) -> int:
-    return len(parse_trace(text).kernels)
+def _start_of_last_event(text: str) -> int:
+    """It may go on in the next block. With it goes the bracket, if it is a profile's first."""
+    starts = EVENT_START.finditer(text, max(0, len(text) - _LONGEST_EVENT))
+    last = max((found.start() for found in starts), default=len(text))
+    before = text[:last].rstrip("{ \t")
+    return len(before.removesuffix("["))
 
 
 def _record(trace: Trace) -> SessionRecord:
@@ -47,6 +63,7 @@ def _record(trace: Trace) -> SessionRecord:
         memcpy_count=len(copies) if nodes else None,
         cut_off=trace.truncated and not trace.runs,
         trace=trace,
+        names={kernel.name for kernel in nodes},
     )
 
 

@@ -1,13 +1,15 @@
 """From a file of either kind to the sessions that it records."""
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.ort.logs.cleaning import log_text
-from ortdoctor.ort.logs.profiles import read_profiles
+from ortdoctor.ort.logs.cleaning import log_blocks
+from ortdoctor.ort.logs.profiles import ProfileReader
 from ortdoctor.ort.logs.record import SessionRecord
 from ortdoctor.ort.logs.sessions import read_log
-from ortdoctor.text import read_bytes
+from ortdoctor.text import read_blocks
 
 _NOT_TEXT = {
     b"\x1f\x8b": "is a gzip archive. Unpack it first.",
@@ -18,19 +20,33 @@ _NOT_TEXT = {
     b"\x08": "looks like an ONNX model. Pass it with --model, or run `ortdoctor check` on it.",
 }
 _LARGEST_FILE_BYTES = 1_000_000_000
+_START_CHARACTERS = 200_000
 _IF_TOO_LARGE = "Pass its first part, which holds the session's creation."
 
 
 def read_sessions(path: Path) -> list[SessionRecord]:
     """The content decides which kind it is, and one file can hold both."""
-    data = read_bytes(path, _LARGEST_FILE_BYTES, _IF_TOO_LARGE)
-    for signature, problem in _NOT_TEXT.items():
-        if data.startswith(signature):
-            raise OrtDoctorError(f"{path} {problem}")
-    text = log_text(data)
-    if records := read_log(text) + read_profiles(text):
+    profiles, start = ProfileReader(), ""
+
+    def also_for_profiles(block: str) -> str:
+        nonlocal start
+        start = start or block[:_START_CHARACTERS]
+        profiles.read(block)
+        return block
+
+    blocks = map(also_for_profiles, log_blocks(_pieces(path)))
+    if records := read_log(blocks) + profiles.records():
         return records
-    raise OrtDoctorError(f"{path} {_why_nothing(text)}")
+    raise OrtDoctorError(f"{path} {_why_nothing(start)}")
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    pieces = read_blocks(path, _LARGEST_FILE_BYTES, _IF_TOO_LARGE)
+    first = next(pieces, b"")
+    for signature, problem in _NOT_TEXT.items():
+        if first.startswith(signature):
+            raise OrtDoctorError(f"{path} {problem}")
+    return chain([first], pieces)
 
 
 def _why_nothing(text: str) -> str:

@@ -28,3 +28,5 @@ class SessionRecord:
     """The file ends, or has a gap, in the middle of the placement."""
     messages: list[LogMessage] = field(default_factory=list)
     trace: Trace | None = None
+    names: set[str] = field(default_factory=set)
+    """Every node, tensor and host that it names."""

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ortdoctor.ort.logs.lines import Line, log_lines
 from ortdoctor.ort.logs.record import COPY_OPERATORS, SessionRecord
-from ortdoctor.ort.messages import recognize
+from ortdoctor.ort.messages import recognize, start_of_message
 from ortdoctor.providers.registry import provider_id
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import Copy, CpuNode, Reason
@@ -41,18 +41,26 @@ _VERSION = re.compile(
 _MOST_MESSAGES = 50
 
 
-def read_log(text: str) -> list[SessionRecord]:
+def read_log(blocks: Iterable[str]) -> list[SessionRecord]:
     """One record for each session that left a trace. Empty if the text is no ORT log."""
-    records = [reader.record() for reader in _readers(text) if reader.saw_ort]
-    version = _VERSION.search(text)
+    version = None
+
+    def noting_version(block: str) -> str:
+        nonlocal version
+        if version is None and (found := _VERSION.search(block)):
+            version = found[1]
+        return block
+
+    readers = _readers(map(noting_version, blocks))
+    records = [reader.record() for reader in readers if reader.saw_ort]
     for record in records:
-        record.ort_version = version[1] if version else None
+        record.ort_version = version
     return records
 
 
-def _readers(text: str) -> Iterator["_SessionReader"]:
+def _readers(blocks: Iterable[str]) -> Iterator["_SessionReader"]:
     reader = _SessionReader()
-    for line in log_lines(text):
+    for line in log_lines(blocks):
         if reader.is_ended_by(line):
             yield reader
             reader = _SessionReader()
@@ -77,6 +85,8 @@ class _SessionReader:
         self._copies_by_graph: Counter[str] = Counter()
         self._device: str | None = None
         self._messages: dict[tuple[str, ...], LogMessage] = {}
+        self._named: set[tuple[tuple[str, ...], str]] = set()
+        self._hosts: set[str] = set()
 
     def is_ended_by(self, line: Line) -> bool:
         if (step := _step_of(line)) is None:
@@ -133,15 +143,21 @@ class _SessionReader:
         is_error = line.severity in ("E", "F")
         if line.severity == "V" or not (message := recognize(line.text, is_error=is_error)):
             return
+        if not line.severity:  # With no header to mark its start, it has the application's prefix.
+            message = recognize(line.text[start_of_message(line.text) :]) or message
         self.saw_ort = True
+        self._hosts.add(line.host)
         # An error is logged and then thrown, with the same words at the end.
         detail = [message.text[-40:]] if message.kind == "unknown" else message.values.values()
         key = (message.kind, *detail)
         if earlier := self._messages.get(key):
             earlier.count += 1
-            earlier.names += message.names
+            earlier.names += (name for name in message.names if (key, name) not in self._named)
         elif message.kind != "unknown" or len(self._messages) < _MOST_MESSAGES:
             self._messages[key] = message
+        else:
+            return
+        self._named.update((key, name) for name in message.names)
 
     def record(self) -> SessionRecord:
         listed_copies = {
@@ -150,8 +166,6 @@ class _SessionReader:
         }
         counts = {name: n - listed_copies.get(name, 0) for name, n in self._announced.items()}
         copies = max(len(self._copies), self._copies_by_graph.total(), sum(listed_copies.values()))
-        for message in self._messages.values():
-            message.names = list(dict.fromkeys(message.names))
         return SessionRecord(
             "log",
             node_counts=counts,
@@ -165,4 +179,6 @@ class _SessionReader:
             cut_off=len(self._listed) == 1  # A list is only printed when there are several.
             or any(len(nodes) < self._announced[name] for name, nodes in self._listed.items()),
             messages=list(self._messages.values()),
+            names={name for nodes in self._listed.values() for _, name in nodes}
+            | {*self._reasons, *self._hosts, *(copy.tensor for copy in self._copies)},
         )

@@ -1,10 +1,12 @@
 import gzip
+import tracemalloc
 from itertools import product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ortdoctor import text
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.ort.logs.reading import read_sessions
 from tests.support import field
@@ -131,3 +133,31 @@ def test_a_narrow_error_among_wide_lines_is_read(tmp_path):
     error = b"[ONNXRuntimeError] : 1 : FAIL : CUDA failure 2: out of memory\r\n"
     [record] = sessions_in(tmp_path, LOG.encode("utf-16-le") + error)
     assert (record.memcpy_count, record.messages[-1].kind) == (2, "out-of-memory")
+
+
+@pytest.mark.parametrize(
+    ("sample", "form"),
+    [*product([LOG], LOG_FORMS), *product([PROFILE], PROFILE_FORMS)],
+    ids=lambda value: "log" if value is LOG else "profile" if value is PROFILE else value,
+)
+def test_the_result_is_the_same_wherever_a_block_ends(tmp_path, monkeypatch, sample, form):
+    if form == "powershell of a console":  # It mixes encodings, which can garble a name.
+        sample = sample.replace("größe", "size")
+    data = (LOG_FORMS | PROFILE_FORMS)[form](sample)
+    whole = sessions_in(tmp_path, data)
+    for block_bytes in (3000, 3404, 5012):
+        monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+        assert sessions_in(tmp_path, data) == whole
+
+
+def test_a_long_log_is_never_held_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 14)
+    sessions_in(tmp_path, LOG)  # For the imports.
+    line = "2025-03-01 10:00:00.1 [V:onnxruntime:, bfc_arena.cc:317 Extend] Extended by 1024.\n"
+    (tmp_path / "long.log").write_text(LOG + line * (4_000_000 // len(line)), encoding="utf-8")
+    tracemalloc.start()
+    try:
+        assert read_sessions(tmp_path / "long.log")[0].memcpy_count == 2
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
