@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
 from ortdoctor.cli.terminal import terminal_progress
-from ortdoctor.errors import OrtDoctorError
+from ortdoctor.errors import OrtDoctorError, is_out_of_memory
 from ortdoctor.options import CHECK_BUDGET_S
 
 if TYPE_CHECKING:
@@ -90,5 +90,7 @@ def _check_or_error(
     except OrtDoctorError as error:
         return error
     except Exception as error:  # It is raised once the other models have their reports.
+        if is_out_of_memory(error):
+            return OrtDoctorError(f"{model} could not be examined: out of memory.")
         bugs.append(error)
         return OrtDoctorError(f"{model} could not be examined: {type(error).__name__}.")

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from ortdoctor import __version__
 from ortdoctor.cli.terminal import say
-from ortdoctor.errors import OrtDoctorError
+from ortdoctor.errors import OrtDoctorError, is_out_of_memory
 
 BAD_INPUT, BUG, INTERRUPTED = 2, 4, 130
 
@@ -59,7 +59,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except Exception as error:
-        return _unexpected(error)
+        if not is_out_of_memory(error):
+            return _unexpected(error)
+    # Outside the handler, where what the failed step held has been freed.
+    say("Out of memory. Free some, raise this process's limit, or give a smaller file or input.")
+    return BAD_INPUT
 
 
 def _run(words: list[str]) -> int:

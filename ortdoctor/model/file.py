@@ -8,7 +8,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
-from ortdoctor.errors import OrtDoctorError
+from ortdoctor.errors import OrtDoctorError, is_out_of_memory
 from ortdoctor.model import names, skeleton
 from ortdoctor.model.external import link_weights
 from ortdoctor.model.functions import expanded_node_count, inlined
@@ -87,6 +87,8 @@ def _parse(path: Path) -> ModelProto:
             f"{size(error.expected_bytes - file_bytes)}. {GET_AGAIN}."
         ) from error
     except (skeleton.MalformedError, DecodeError) as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         if isinstance(error, skeleton.TooDeepError) or "depth" in str(error).lower():
             raise OrtDoctorError(
                 f"{path} nests subgraphs more than {MAX_NESTING} deep. Flatten its control flow."

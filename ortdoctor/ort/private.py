@@ -13,11 +13,12 @@ import platformdirs
 
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.machine.packages import holds_release
+from ortdoctor.ort import installer
 from ortdoctor.progress import Progress
 from ortdoctor.releases import NEWEST_KNOWN, release_of, release_text
+from ortdoctor.text import decoded
 
 _FIRST_WITH_NUMPY_2 = (1, 19)
-_INSTALL_TIMEOUT_S = 900
 _WITHOUT = "The report holds only what needs no runtime"
 
 
@@ -50,7 +51,7 @@ def private_packages(version: str | None, install: bool, progress: Progress) -> 
             raise OrtDoctorError(f"{wanted} has no wheel for {here}. Check --ort.") from error
         progress.notice(f"{wanted} has no wheel for {here}. {_WITHOUT}; --python names another.")
         return None
-    except (_InstallError, OSError, subprocess.TimeoutExpired) as error:
+    except (_InstallError, OSError) as error:
         progress.notice(f"Could not install {wanted} ({error}). {_WITHOUT}.")
         return None
     return folder
@@ -59,7 +60,7 @@ def private_packages(version: str | None, install: bool, progress: Progress) -> 
 def _under_another_name(version: str | None, runtimes: Path) -> Path | None:
     """What `--ort 1.24` installed also serves `--ort 1.24.4`, and the other way round."""
     wanted = version or release_text(NEWEST_KNOWN)
-    finished = (f for f in sorted(runtimes.glob("*/"), reverse=True) if f.suffix != ".partial")
+    finished = (f for f in sorted(runtimes.glob("*/"), reverse=True) if ".partial" not in f.name)
     return next((folder for folder in finished if holds_release(folder, wanted)), None)
 
 
@@ -68,17 +69,13 @@ def _install_once(version: str | None, folder: Path, what: str, progress: Progre
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
-    partial = folder.with_name(f"{folder.name}.partial")
     with FileLock(folder.with_name(f"{folder.name}.lock")):
         if folder.is_dir():
             return
         progress.notice(f"Installing {what} into {folder} (once; --no-install forbids it).")
-        shutil.rmtree(partial, ignore_errors=True)
-        try:
-            _install(version, partial)
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        for stale in folder.parent.glob(f"{folder.name}.partial*"):  # Such as after a power cut.
+            shutil.rmtree(stale, ignore_errors=True)
+        _install(version, folder)
 
 
 def _install(version: str | None, target: Path) -> None:
@@ -95,23 +92,34 @@ def _install(version: str | None, target: Path) -> None:
 
 
 def _run_installer(target: Path, *requirements: str) -> None:
+    scratch = target.with_name(f"{target.name}.partial{os.getpid()}")
     # Of ORT's dependencies, running a model needs only these.
-    flags = ["--target", str(target), "--no-deps", "--only-binary", ":all:", "packaging"]
-    done = subprocess.run(
-        [*_installer(), *flags, *requirements],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        timeout=_INSTALL_TIMEOUT_S,
-    )
-    if done.returncode == 0:
-        return
-    if re.search(r"Retrying|NewConnectionError|ProxyError|Failed to fetch", done.stderr):
+    flags = ["--target", str(scratch / "site"), "--no-deps", "--only-binary", ":all:", "packaging"]
+    command = [sys.executable, "-P", installer.__file__, str(scratch), *_installer()]
+    with subprocess.Popen(
+        [*command, *flags, *requirements],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is ours to handle.
+    ) as supervisor:
+        assert supervisor.stdin and supervisor.stdout
+        try:
+            status = supervisor.stdout.readline().strip()
+            if status == b"0":
+                (scratch / "site").rename(target)
+                return
+            if not status or status == b"timeout":
+                raise _InstallError("it took too long" if status else "the installer did not start")
+            errors = decoded((scratch / installer.ERRORS).read_bytes())
+        finally:
+            supervisor.stdin.close()  # It then clears up.
+            supervisor.wait()
+    if re.search(r"Retrying|NewConnectionError|ProxyError|Failed to fetch", errors):
         raise _InstallError("the package index cannot be reached")
-    if re.search(r"from versions: \d|No solution found", done.stderr):
+    if re.search(r"from versions: \d|No solution found", errors):
         raise _NoWheelError
-    raise _InstallError((done.stderr.strip().splitlines() or ["the installer failed"])[-1])
+    raise _InstallError((errors.strip().splitlines() or ["the installer failed"])[-1])
 
 
 def _installer() -> list[str]:

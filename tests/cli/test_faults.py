@@ -183,3 +183,19 @@ def test_a_read_only_folder_is_refused_before_the_run(tmp_path, scratch):
     path = save(loop(2**62), tmp_path)
     done = ortdoctor(path, "--html", "-o", "/proc/page.html", cwd=tmp_path, env=scratch)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+@pytest.mark.parametrize("command", ["triage", "render"])
+def test_running_out_of_memory_is_not_a_bug(tmp_path, command):
+    with (tmp_path / "one-line.txt").open("wb") as file:
+        file.writelines(b"x" * 1_000_000 for _ in range(190))
+
+    def limit():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (400_000_000, 400_000_000))
+
+    done = ortdoctor(command, "one-line.txt", cwd=tmp_path, preexec_fn=limit)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "Out of memory" in done.stderr

@@ -1,6 +1,9 @@
+import signal
+import socket
 import sys
 import sysconfig
 
+import psutil
 import pytest
 
 from ortdoctor.ort.private import private_packages
@@ -69,3 +72,39 @@ def test_a_release_that_does_not_exist_is_bad_usage(model, tmp_path, cache):
     done = ortdoctor(model, "--ort", "1.999", cwd=tmp_path, env=cache)
     assert done.returncode == 2
     assert "has no wheel for Python" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_an_interrupted_install_leaves_no_process_or_folder(model, tmp_path, cache, how):
+    (tmp_path / "temp").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as index:  # It never answers.
+        index.settimeout(120)
+        url = f"http://127.0.0.1:{index.getsockname()[1]}/simple"
+        variables = {"PIP_INDEX_URL": url, "UV_DEFAULT_INDEX": url, "no_proxy": "127.0.0.1"}
+        variables |= {"TMPDIR": tmp_path / "temp"}
+        run = start(
+            *(model, "--ort", "1.22.0"),
+            cwd=tmp_path,
+            env=cache | variables,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        with index.accept()[0]:
+            started = psutil.Process(run.pid).children(recursive=True)
+            run.send_signal(signal.Signals[how])
+            finish(run)
+            # An orphan that has ended can stay listed, where nothing reaps it.
+            for _ in range(600):
+                if not any(map(is_running, started)):
+                    break
+                psutil.wait_procs(started, timeout=0.1)
+            assert started and not any(map(is_running, started))
+    assert not list((tmp_path / "temp").iterdir())
+    assert not list((tmp_path / "cache").glob("runtimes/*/*/"))
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
