@@ -6,7 +6,7 @@ from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import EXPLAINED, explains
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.ort.messages import meaning_of
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import Failure, Run
@@ -54,6 +54,9 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
             advice = f"The finding `{EXPLAINED[kind]}` gives the cause, and what to do."
     elif run.provider != "cpu" and failure.kind == "error":
         advice = "The same inputs run on the CPU, so the provider is at fault. Try another release."
+    elif run.provider != "cpu" and failure.kind == "timeout":
+        start_up = get_provider(run.provider).first_run_work
+        advice = f"The same inputs run on the CPU. Raise `--budget` for its start-up. {start_up}"
     elif failure.kind == "error" and _leaves_nothing_to_guess(evidence):
         guessed = False
         advice = "The inputs have the declared shapes, so the model is most likely faulty. "
@@ -67,7 +70,7 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
         provider=run.provider,
         details=[f"It was given {whose}: {shapes}."] if shapes else [],
         quote=failure.message,
-        remedy=Remedy(advice),
+        remedy=Remedy(advice.strip()),
         cost=_BELOW_ITS_CAUSE,
     )
 

@@ -53,9 +53,11 @@ def _rank(finding: Finding, cost: float) -> tuple[int, float, str]:
 
 
 def _finding(rule: str, seen: Observation, evidence: Evidence) -> Finding:
+    # A provider that merely happens to start here says nothing of where the model is deployed.
+    unasked = {run.provider for run in evidence.runs} - {"cpu", *evidence.providers}
     return Finding(
         rule=rule,
-        severity=seen.severity or page(rule).severity,
+        severity="note" if seen.provider in unasked else seen.severity or page(rule).severity,
         basis=seen.basis,
         message=seen.message,
         title=page(rule).title,

@@ -1,6 +1,7 @@
 """A provider other than the CPU: its speed, its outputs, and a race against the CPU."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,11 +14,13 @@ from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import CannotCheck, Experiment, cost_s
 from ortdoctor.experiments.timing import steady_run
 from ortdoctor.model.randomness import is_random
-from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.progress import Budget
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.provider import Provider
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.environment import ProviderStatus
 from ortdoctor.schema.measurement import UNBOUNDED, Run, SessionConfig, Speedup
+from ortdoctor.words import listed
 from ortdoctor.workload.search import FIRST_RUN
 
 _RACE_S = 2.0
@@ -27,6 +30,11 @@ _EMULATED = "The device is emulated, so these times do not stand for a GPU."
 class DeviceRun(NamedTuple):
     run: Run
     outputs: Outputs | None = None
+
+
+class Agreement(NamedTuple):
+    comparison: Comparison
+    note: str = ""
 
 
 def time_on_device(bench: Bench, status: ProviderStatus) -> Experiment[DeviceRun]:
@@ -41,7 +49,8 @@ def time_on_device(bench: Bench, status: ProviderStatus) -> Experiment[DeviceRun
 def _time_on_device(bench: Bench, status: ProviderStatus, budget: Budget) -> DeviceRun:
     workload, case, provider = bench.workload, bench.workload.cases[0], status.provider
     reviewed = provider in bench.options.reviewed_providers
-    # A provider that nobody asked for, such as TensorRT, must not build engines for minutes.
+    if get_provider(provider).builds_engines and not reviewed:
+        raise CannotCheck(f"It can take minutes to start; ask for it with `--provider {provider}`.")
     variant = bench.variant(SessionConfig(provider), 0 if reviewed else budget.left)
     run, outputs = Run(provider, "failed", workload.shapes(case)), None
     try:
@@ -62,19 +71,54 @@ def _time_on_device(bench: Bench, status: ProviderStatus, budget: Budget) -> Dev
 
 def compare_with_cpu(
     bench: Bench, cpu: Run, provider: str, outputs: Outputs
-) -> Experiment[Comparison]:
-    def compare(_: Budget) -> Comparison:
+) -> Experiment[Agreement]:
+    def compare(_: Budget) -> Agreement:
         if is_random(bench.file.skeleton):
             raise CannotCheck("The model has random operators.")
-        found = Reference(bench.variant(), [bench.feeds]).compare([outputs], OTHER_DEVICE)
-        if found is None:
-            raise CannotCheck("No floating-point output keeps its shape.")
-        if found.verdict == "inconclusive":
-            raise CannotCheck("Rounding alone moves this model's outputs too far.")
-        return found
+        reference = Reference(bench.variant(), [bench.feeds])
+        found = _decided(reference.compare([outputs], OTHER_DEVICE))
+        if found.verdict == "different" and get_provider(provider).short_float:
+            return _in_full_precision(bench, get_provider(provider), reference, found)
+        return Agreement(found)
 
     subject = f"Outputs on {provider_label(provider)}"
     return Experiment(subject, compare, provider=provider, cost_s=cost_s(cpu, sessions=1, runs=2))
+
+
+def _decided(found: Comparison | None) -> Comparison:
+    if found is None:
+        raise CannotCheck("No floating-point output keeps its shape.")
+    if found.verdict == "inconclusive":
+        raise CannotCheck("Rounding alone moves this model's outputs too far.")
+    return found
+
+
+def _in_full_precision(
+    bench: Bench, provider: Provider, reference: Reference, rounded: Comparison
+) -> Agreement:
+    """Shorter products move some healthy models by a tenth, so a fault must show without them."""
+    how_far = f"the outputs differ from the CPU's by {rounded.difference:.0%}"
+    if (outputs := _exact_outputs(bench, provider)) is None:
+        if rounded.difference > OTHER_DEVICE.widest:
+            return Agreement(rounded)
+        raise CannotCheck(f"It multiplies in {provider.short_float}, which may be why {how_far}.")
+    exact = _decided(reference.compare([outputs], OTHER_DEVICE))
+    if exact.verdict == "different":
+        return Agreement(exact)
+    options = listed([f"`{key}={value}`" for key, value in provider.exact_options])
+    note = (
+        f"With {provider.short_float}, which is the default, {how_far}. With {options} they agree."
+    )
+    return Agreement(exact, note)
+
+
+def _exact_outputs(bench: Bench, provider: Provider) -> Outputs | None:
+    """None if it has no such option, or this release refuses it."""
+    config = SessionConfig(provider.id, dict(provider.exact_options))
+    if config.provider_options:
+        with suppress(OrtError), bench.variant(config).open() as session:
+            return session.outputs(bench.feeds) if provider.id in session.providers else None
+    return None
 
 
 def race_with_cpu(bench: Bench, cpu: Run, device: Run) -> Experiment[Speedup]:
@@ -92,8 +136,10 @@ def race_with_cpu(bench: Bench, cpu: Run, device: Run) -> Experiment[Speedup]:
     )
 
 
-def with_results(device: Run, cpu: Run, outputs: Comparison | None, speed: Speedup | None) -> Run:
-    if outputs:
+def with_results(device: Run, cpu: Run, agreement: Agreement | None, speed: Speedup | None) -> Run:
+    if agreement:
+        outputs, note = agreement
+        device = replace(device, note=f"{device.note} {note}".strip())
         difference, allowed = min(UNBOUNDED, outputs.difference), min(UNBOUNDED, outputs.allowed)
         device = replace(device, output_difference=difference, output_tolerance=allowed)
     device = replace(device, versus_cpu=speed)

@@ -27,6 +27,8 @@ class Experiment(Generic[Found]):
     """It starts only if this much time is left. With None, it starts in any case."""
     second_session_bytes: int = 0
     """What a second session takes, if it holds two at once."""
+    device_bytes: int | None = None
+    """The memory of the GPU that must hold both, if it is known."""
     needs_cold_start: bool = False
     part: str = ""
     """Its own name, if it shares its subject with others."""

@@ -3,27 +3,47 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ortdoctor.compare.metrics import OTHER_DEVICE
 from ortdoctor.compare.race import RUNS_PER_RACE, race
+from ortdoctor.compare.reference import Reference
+from ortdoctor.compare.variant import Variant
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment, cost_s
 from ortdoctor.experiments.shapes import OtherShape
 from ortdoctor.model.dimensions import has_growing_cache, with_input_shapes
 from ortdoctor.model.graph import Graph
+from ortdoctor.model.randomness import is_random
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_nodes
-from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.ort.saved_graphs import optimized_graph
+from ortdoctor.ort.session import Session
 from ortdoctor.progress import Budget
 from ortdoctor.providers.provider import Situation
 from ortdoctor.providers.registry import get_provider, provider_label
-from ortdoctor.schema.measurement import Measurements, Run, Scenario, SessionConfig, Trial
+from ortdoctor.schema.environment import Environment
+from ortdoctor.schema.measurement import Failure, Measurements, Run, Scenario, SessionConfig, Trial
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.workload.workload import Case
 
 _RACE_S = 1.5
+_OTHER_OUTPUTS = Failure("comparing the outputs", "error", "It is faster, but changes the outputs.")
+
+
+class Room(NamedTuple):
+    session_bytes: int
+    device_bytes: int | None
+
+
+def room_for(provider: str, cpu: Run, machine: Environment) -> Room:
+    """A GPU's process holds its libraries and not its tensors, so the CPU's peak is used."""
+    devices = {status.device for status in machine.providers if status.provider == provider}
+    adapters = (one for one in machine.adapters if one.name in devices and not one.integrated)
+    return Room(cpu.peak_memory_bytes or 0, next((one.memory_bytes for one in adapters), None))
 
 
 def candidate_trials(
@@ -50,6 +70,7 @@ def race_options(
     trials: Sequence[Trial],
     other: OtherShape | None,
     executed: Graph | None,
+    room: Room,
 ) -> list[Experiment[Trial]]:
     """`like` is the provider's timed run, and `executed` the graph that it ran, if known."""
     races: list[tuple[Trial, Case | None]] = [(trial, None) for trial in trials]
@@ -64,7 +85,8 @@ def race_options(
             partial(_race, bench, like, trial, alternate, executed),
             provider=like.provider,
             cost_s=cost_s(like, sessions=2, runs=RUNS_PER_RACE),
-            second_session_bytes=like.peak_memory_bytes or 0,
+            second_session_bytes=room.session_bytes,
+            device_bytes=room.device_bytes,
             part=trial.title,
         )
         for trial, alternate in races
@@ -92,9 +114,26 @@ def _race(
         second = bench.workload.feeds(alternate) if alternate else None
         with default.open() as old, changed.open() as new:
             turn = budget.share(1, at_most=seconds)
-            return replace(trial, speedup=race(old, new, bench.feeds, turn, alternate_with=second))
+            speedup = race(old, new, bench.feeds, turn, alternate_with=second)
+            if speedup.verdict == "faster" and _changes_outputs(bench, default, old, new):
+                return replace(trial, failure=_OTHER_OUTPUTS)
+            return replace(trial, speedup=speedup)
     except WorkerError as error:
         return replace(trial, failure=error.failure)
+
+
+def _changes_outputs(bench: Bench, default: Variant, old: Session, new: Session) -> bool:
+    """An option that skips work is fast too. New values show one that repeats an old result."""
+    if is_random(bench.file.skeleton):
+        return False
+    feeds = bench.workload.feeds(seed=1)
+    try:
+        expected = old.outputs(feeds)
+    except OrtError:
+        feeds = dict(bench.feeds)  # A copy, for which bound state starts afresh.
+        expected = old.outputs(feeds)
+    found = Reference(default, [feeds], [expected]).compare([new.outputs(feeds)], OTHER_DEVICE)
+    return found is not None and found.verdict == "different"
 
 
 def _gained_operators(bench: Bench, frozen: Skeleton, executed: Graph) -> dict[str, int]:

@@ -26,9 +26,13 @@ def list_adapters() -> list[Adapter]:
 
 def linux_adapters(nvidia_table: str, cards: Path) -> list[Adapter]:
     """NVIDIA's GPUs as its driver lists them, which works in a container too; then the others."""
+    # A GPU that shares the host's memory, or hides its own, has "[N/A]" or the like for a size.
+    rows = re.findall(r"^(.+), (?:(\d+)|\[.*\]|N/A)$", nvidia_table, re.MULTILINE)
     adapters = [
-        Adapter(index, name, integrated=False, memory_bytes=int(mebibytes) << 20)
-        for index, (name, mebibytes) in enumerate(re.findall(r"(.+), (\d+)", nvidia_table))
+        Adapter(index, name, False, memory_bytes=int(mebibytes) << 20)
+        if mebibytes
+        else Adapter(index, name)
+        for index, (name, mebibytes) in enumerate(rows)
     ]
     listed = {"NVIDIA"} if adapters else set()
     for device in sorted(cards.glob("card[0-9]/device")):

@@ -176,7 +176,7 @@ def _compiled_kinds() -> list[tuple[str, re.Pattern[str]]]:
 
 def start_of_message(line: str) -> int:
     """Where ORT's words begin, in a line that has no header."""
-    patterns = (pattern for _, pattern in _compiled_kinds())
+    patterns = (pattern for patterns in _KINDS.values() for pattern in patterns)
     found = (re.search(one, line) for one in (*patterns, *_DETAILS, *_STARTS))
     return min((one.start() for one in found if one), default=0)
 

@@ -1,5 +1,6 @@
 """An inference session that lives in the worker."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,6 +59,9 @@ class Session:
         settings = _settings(
             self.config, worker.scratch_path("-profile") if profile else None, save_to
         )
+        if (provider := get_provider(self.config.provider)).builds_engines:
+            folder = _engine_folder(worker, source, self.config)
+            settings["provider_options"] |= provider.cache_options(str(folder))
         if isinstance(source, Skeleton) and needs_a_file(worker):
             try:
                 source = staged(worker, source.proto, source.data_folder)
@@ -144,12 +148,19 @@ def load_failure(worker: Worker, source: Source) -> Failure | None:
     return None
 
 
+def _engine_folder(worker: Worker, source: Source, config: SessionConfig) -> Path:
+    """One for each model and set of fixed sizes, since ORT tells engines apart by names alone."""
+    model = source.proto.SerializeToString() if isinstance(source, Skeleton) else bytes(source)
+    key = hashlib.sha256(model + ascii(config.dimensions).encode()).hexdigest()
+    return worker.scratch / f"engines-{key[:16]}"
+
+
 def _settings(config: SessionConfig, profile_to: Path | None, save_to: Path | None) -> Settings:
     provider = get_provider(config.provider)
     no_spinning = {} if config.spinning else {"session.intra_op.allow_spinning": "0"}
     return Settings(
         provider=provider.ort_name,
-        provider_options=dict(provider.default_options) | config.provider_options,
+        provider_options=provider.default_options() | config.provider_options,
         followed_by=list(provider.followed_by),
         uses_cuda_libraries=provider.uses_cuda_libraries,
         threads=config.threads or 0,

@@ -8,7 +8,7 @@ from ortdoctor.machine.cgroups import read_setting
 from ortdoctor.machine.libraries import file_names, reachable_libraries
 from ortdoctor.machine.packages import Installation
 from ortdoctor.model.graph import Node
-from ortdoctor.model.operator_kinds import CONTROL_FLOW
+from ortdoctor.model.operator_kinds import CONTROL_FLOW, DATA_DEPENDENT
 from ortdoctor.providers.provider import Provider, Situation, attributes_set, csharp_map
 from ortdoctor.releases import Release, release_of
 from ortdoctor.schema.environment import Library
@@ -57,8 +57,14 @@ class Cuda(Provider):
         for mode in ("HEURISTIC", "DEFAULT") if facts.conv_count else ():
             title = f"cuDNN search {mode}, against EXHAUSTIVE"
             yield Trial("conv-search", title, SessionConfig(self.id, {_CONV_SEARCH: mode}))
-        stays_on_gpu = placement is not None and not placement.memcpy_count
-        if stays_on_gpu and situation.tensors_only and CONTROL_FLOW.isdisjoint(facts.op_counts):
+        # A replay would skip work on the CPU, and keep a branch or a size that the data chose.
+        stays_on_gpu = (
+            placement is not None
+            and not placement.memcpy_count
+            and set(placement.reason_counts) <= {"shape-arithmetic"}
+        )
+        is_static = facts.op_counts.keys().isdisjoint({*CONTROL_FLOW, *DATA_DEPENDENT})
+        if stays_on_gpu and is_static and situation.tensors_only:
             config = SessionConfig(self.id, {_GRAPH: "1"}, io_binding=True)
             yield Trial("cuda-graph", "CUDA graph", config)
 
@@ -109,6 +115,8 @@ PROVIDER = Cuda(
     uses_cuda_libraries=True,
     first_run_work="It loads CUDA's kernels, allocates GPU memory, and has cuDNN plan each Conv.",
     plans_convs_by_shape=True,
+    short_float="TF32",
+    exact_options=(("use_tf32", "0"),),
     kernel_table="cuda",
     table_is_typical=True,
     ignores_qdq=True,

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
+from ortdoctor.machine.adapters import list_adapters
 from ortdoctor.machine.libraries import dll_version
 from ortdoctor.machine.packages import Installation
 from ortdoctor.model.graph import Node
 from ortdoctor.providers.provider import Device, DeviceClues, Provider, attributes_set
-from ortdoctor.schema.environment import Library
+from ortdoctor.schema.environment import Adapter, Environment, Library
 
 DIRECTML, SYSTEM_DIRECTML = "DirectML.dll", "DirectML.dll in System32"
 _OLDEST_WORKING_DLL = "1.8"
@@ -42,10 +44,19 @@ class DirectMl(Provider):
             case "Attention" | "QAttention" if node.domain:
                 yield from _attention_refusals(node)
 
+    def default_options(self) -> dict[str, str]:
+        """ORT needs dxcore.dll to choose, which older systems lack, so a lone GPU is named."""
+        return {} if _has_several_gpus() else {"device_id": "0"}
+
     def describe_device(self, clues: DeviceClues) -> Device:
-        if not clues.adapters:
-            return Device()
-        return Device(clues.adapters[0].name, clues.adapters[0].software)
+        adapter = preferred_adapter(clues.adapters)
+        return Device(adapter.name, adapter.software) if adapter else Device()
+
+    def csharp_options(self, machine: Environment) -> dict[str, str]:
+        # Other systems count their adapters in another order.
+        on_windows = machine.system.startswith("Windows")
+        adapter = preferred_adapter(machine.adapters) if on_windows else None
+        return {"device_id": str(adapter.index)} if adapter else {}
 
     def find_libraries(self, installation: Installation) -> list[Library]:
         """Windows looks beside ORT first, and falls back to its own copy."""
@@ -74,7 +85,6 @@ PROVIDER = DirectMl(
     "DmlExecutionProvider",
     reviewed_by_default=True,
     device="dml",
-    default_options=(("device_id", "0"),),  # Without one, ORT needs dxcore.dll.
     first_run_work="It compiles the nodes whose shapes are not fixed, and allocates GPU memory.",
     kernel_table="directml",
     host_inputs_set_shapes=True,
@@ -91,6 +101,20 @@ PROVIDER = DirectMl(
         "ML.NET's ApplyOnnxModel does not select DirectML: create the session yourself, as here."
     ),
 )
+
+
+def preferred_adapter(adapters: list[Adapter]) -> Adapter | None:
+    """With no `device_id`, Python takes the high-performance GPU, while C# takes adapter 0."""
+    return max(
+        adapters,
+        key=lambda one: (not one.software, one.integrated is False, one.memory_bytes or 0),
+        default=None,
+    )
+
+
+@cache
+def _has_several_gpus() -> bool:
+    return sum(not adapter.software for adapter in list_adapters()) > 1
 
 
 def _attention_refusals(node: Node) -> Iterator[str]:

@@ -56,11 +56,16 @@ class Provider:
     """OrtValue's name for its memory. Without one, IOBinding is not tried."""
     followed_by: tuple[str, ...] = ()
     """ORT's names for the providers that take the nodes which it leaves, before the CPU."""
-    default_options: tuple[tuple[str, str], ...] = ()
     uses_cuda_libraries: bool = False
     first_run_work: str = ""
     """A sentence on why the first run is slow."""
     plans_convs_by_shape: bool = False
+    builds_engines: bool = False
+    """That can take minutes, so it is run only if it is asked for."""
+    short_float: str = ""
+    """The type in which it multiplies float32 by default, if that keeps fewer bits."""
+    exact_options: tuple[tuple[str, str], ...] = ()
+    """The options that turn `short_float` off."""
 
     # Placement
     kernel_table: str = ""
@@ -89,6 +94,26 @@ class Provider:
     csharp_note: str = ""
     csharp_name: str = ""
     """For AppendExecutionProvider, if that is not ORT's usual name without its ending."""
+    csharp_call: str = ""
+    """The method that selects it, if AppendExecutionProvider does not know it."""
+    in_csharp: bool = True
+
+    @property
+    def queues_kernels(self) -> bool:
+        """A kernel's call returns before its work is done, so a profile times only the launch."""
+        return self.device not in ("", "cpu")
+
+    def default_options(self) -> dict[str, str]:
+        """For our sessions, so that they get the device that a plain Python program gets."""
+        return {}
+
+    def cache_options(self, folder: str) -> dict[str, str]:
+        """The options that keep its engines in this folder."""
+        return {}
+
+    def csharp_options(self, machine: Environment) -> dict[str, str]:
+        """The options with which C# gets the device that Python gets."""
+        return {}
 
     def refusals(self, node: Node) -> Iterator[str]:
         """Why it declines a node that it has a kernel for, worded to follow "Resize with"."""
@@ -114,6 +139,8 @@ class Provider:
         return f"{self.label}'s libraries"
 
     def csharp_set_up(self, options: Mapping[str, str]) -> list[str]:
+        if self.csharp_call:
+            return [f"options.{self.csharp_call}();"]
         name = json.dumps(self.csharp_name or self.ort_name.removesuffix("ExecutionProvider"))
         return [f"options.AppendExecutionProvider({name}, {csharp_map(options)});"]
 

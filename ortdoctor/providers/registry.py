@@ -16,18 +16,32 @@ _FILES = (
 # Of these, little more than the name is known. One that needs more gets a file.
 _OTHERS = (
     Provider(
-        "tensorrt-rtx", "TensorRT RTX", "NvTensorRTRTXExecutionProvider", uses_cuda_libraries=True
+        "tensorrt-rtx",
+        "TensorRT RTX",
+        "NvTensorRTRTXExecutionProvider",
+        uses_cuda_libraries=True,
+        builds_engines=True,
+        short_float="TF32",
+        csharp_name="NvTensorRtRtx",
     ),
     Provider("coreml", "CoreML", "CoreMLExecutionProvider"),
     Provider("openvino", "OpenVINO", "OpenVINOExecutionProvider"),
-    Provider("rocm", "ROCm", "ROCMExecutionProvider"),
-    Provider("migraphx", "MIGraphX", "MIGraphXExecutionProvider"),
+    Provider("rocm", "ROCm", "ROCMExecutionProvider", csharp_call="AppendExecutionProvider_ROCm"),
+    Provider(
+        "migraphx",
+        "MIGraphX",
+        "MIGraphXExecutionProvider",
+        builds_engines=True,
+        csharp_call="AppendExecutionProvider_MIGraphX",
+    ),
     Provider("qnn", "QNN", "QNNExecutionProvider"),
-    Provider("nnapi", "NNAPI", "NnapiExecutionProvider"),
-    Provider("xnnpack", "XNNPACK", "XnnpackExecutionProvider"),
-    Provider("dnnl", "oneDNN", "DnnlExecutionProvider"),
+    Provider(
+        "nnapi", "NNAPI", "NnapiExecutionProvider", csharp_call="AppendExecutionProvider_Nnapi"
+    ),
+    Provider("xnnpack", "XNNPACK", "XnnpackExecutionProvider", csharp_name="XNNPACK"),
+    Provider("dnnl", "oneDNN", "DnnlExecutionProvider", csharp_call="AppendExecutionProvider_Dnnl"),
     Provider("vitisai", "Vitis AI", "VitisAIExecutionProvider"),
-    Provider("cann", "CANN", "CANNExecutionProvider"),
+    Provider("cann", "CANN", "CANNExecutionProvider", in_csharp=False),
 )
 _WITH_FILES = [importlib.import_module(f"{__package__}.{name}").PROVIDER for name in _FILES]
 

@@ -6,6 +6,9 @@ from ortdoctor.providers.provider import Provider, csharp_map
 
 
 class TensorRt(Provider):
+    def cache_options(self, folder: str) -> dict[str, str]:
+        return {"trt_engine_cache_enable": "True", "trt_engine_cache_path": folder}
+
     def csharp_set_up(self, options: Mapping[str, str]) -> list[str]:
         update = [f"tensorRt.UpdateOptions({csharp_map(options)});"] if options else []
         return [
@@ -23,6 +26,8 @@ PROVIDER = TensorRt(
     device="cuda",
     followed_by=("CUDAExecutionProvider",),
     uses_cuda_libraries=True,
+    builds_engines=True,
+    short_float="TF32",
     first_run_work="It builds engines; `trt_engine_cache_enable` keeps them for the next start.",
     csharp_package="Microsoft.ML.OnnxRuntime.Gpu",
     csharp_memory="Cuda",

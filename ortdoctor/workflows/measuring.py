@@ -22,7 +22,7 @@ from ortdoctor.experiments.devices import (
 from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
 from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
 from ortdoctor.experiments.timing import TimedCase, time_on_cpu
-from ortdoctor.experiments.trials import best_config, candidate_trials, race_options
+from ortdoctor.experiments.trials import best_config, candidate_trials, race_options, room_for
 from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.progress import Budget
@@ -114,6 +114,7 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
 
 def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     cpu, statuses = evidence.runs[0], _wanted_devices(evidence)
+    scheduler.unasked = {status.provider for status in statuses} - set(evidence.providers)
     devices = [
         _device_run(bench, cpu, status, scheduler, _DEVICE_TIMING_SHARE / (len(statuses) - index))
         for index, status in enumerate(statuses)
@@ -156,9 +157,7 @@ def _device_run(
     if not (timed := scheduler.run(time_on_device(bench, status), share)):
         return Run(provider, "skipped", cpu.shapes)
     if timed.outputs is None:
-        scheduler.complete &= not (
-            timed.run.failure and provider in bench.options.reviewed_providers
-        )
+        scheduler.complete &= not timed.run.failure or provider in scheduler.unasked
         return timed.run
     outputs = scheduler.run(compare_with_cpu(bench, cpu, provider, timed.outputs))
     speed = scheduler.run(race_with_cpu(bench, cpu, timed.run))
@@ -184,8 +183,9 @@ def _with_studies(evidence: Evidence, baseline: Baseline, scheduler: Scheduler) 
         options = candidate_trials(
             run.provider, situation, found.scenarios[0], found.recurrent_state
         )
+        room = room_for(run.provider, cpu, evidence.environment)
         races = race_options(
-            bench, run, list(options), other, evidence.executed if run is cpu else None
+            bench, run, list(options), other, evidence.executed if run is cpu else None, room
         )
         share = (
             _cpu_options_share(bench, cpu, scheduler.budget)

@@ -9,9 +9,12 @@ from ortdoctor import __version__
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
 from ortdoctor.checks.verdict import verdict
+from ortdoctor.providers.registry import get_provider
 from ortdoctor.report.privacy import scrub
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.scheduler import Scheduler
+
+_LAUNCH_TIMES = "ORT's profile times the launch of each. The wait shows in the next copy."
 
 
 def build_report(
@@ -26,6 +29,9 @@ def build_report(
     """The findings are those of `judged` if it is given, as it is for a model that was fixed."""
     seen = [run.provider for run in evidence.runs] + list(evidence.placement)
     asked = evidence.providers if kind in ("check", "fix") else evidence.options.providers
+    for profile in evidence.measurements.profiles:
+        if (provider := get_provider(profile.provider)).queues_kernels:
+            scheduler.skip(f"Each kernel's time on {provider.label}", _LAUNCH_TIMES, provider.id)
     report = Report(
         tool_version=__version__,
         kind=kind,

@@ -1,5 +1,6 @@
 """Owns the time budget and the list of what was not checked."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from ortdoctor.progress import Budget, Progress
 from ortdoctor.schema.finding import NotChecked
 
 _MAX_DOUBLED_BYTES = 1_200_000_000
+_DEVICE_SHARE = 0.4  # For each of two sessions; the driver and the display need the rest.
 _MIN_WATCH_S = 0.4
 
 Found = TypeVar("Found")
@@ -26,6 +28,8 @@ class Scheduler:
         self.not_checked: list[NotChecked] = []
         self.complete = True
         """False once a measurement was started and could not be finished."""
+        self.unasked: set[str] = set()
+        """Providers that are tried unasked, so that their failure leaves it complete."""
         self.busy_share: float | None = None
         """The largest share of the cores that other programs took during an experiment."""
         self.budget = Budget(0)
@@ -49,7 +53,8 @@ class Scheduler:
         budget, records, late = self.budget.share(share), [], []
         memory_bytes = min(_MAX_DOUBLED_BYTES, psutil.virtual_memory().available / 3)
         for experiment in experiments:
-            if experiment.second_session_bytes > memory_bytes:
+            on_device = (experiment.device_bytes or math.inf) * _DEVICE_SHARE
+            if experiment.second_session_bytes > min(memory_bytes, on_device):
                 self._leave(experiment, "A second session of so large a model is not opened.")
             elif experiment.cost_s is not None and experiment.cost_s >= budget.left:
                 late.append(experiment)
@@ -77,7 +82,7 @@ class Scheduler:
             self._leave(experiment, str(reason))
         except WorkerError as error:
             self._leave(experiment, f"The runtime failed during {error.failure.stage}.")
-            self.complete &= isinstance(error, OrtError)
+            self.complete &= isinstance(error, OrtError) or experiment.provider in self.unasked
         return None
 
     @contextmanager

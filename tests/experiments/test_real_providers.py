@@ -1,5 +1,8 @@
 """The product on real providers and other releases, none of which needs a GPU."""
 
+import os
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -133,3 +136,13 @@ def test_the_worker_runs_on_the_oldest_python(tmp_path):
     assert report["environment"]["runtime"]["python_version"].startswith("3.9.")
     assert report["measurements"]["profiles"]
     assert all(trial["speedup"] for trial in report["measurements"]["trials"])
+
+
+def test_the_gpu_check_refuses_a_software_device_unless_it_is_allowed():
+    python, variables = software_webgpu()
+    command = [sys.executable, "-m", "tools.check_gpu", "--python", python, "--budget", "5"]
+    options = {"env": os.environ | variables, "capture_output": True, "text": True}
+    assert subprocess.run(command, **options).returncode == 2
+    done = subprocess.run([*command, "--allow-software"], **options)
+    assert done.stdout.count("| WebGPU | **software, no GPU** |") == 3, done.stderr
+    assert done.returncode == 0, done.stdout

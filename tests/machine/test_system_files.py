@@ -133,3 +133,11 @@ def test_mac_adapters():
         Adapter(0, "Apple M2", integrated=True)
     ]
     assert mac_adapters("") == []
+
+
+def test_an_nvidia_card_with_no_memory_figure_is_listed(tmp_path):
+    adapters = linux_adapters("NVIDIA GB10, [N/A]\nNVIDIA T4, 15360\n", tmp_path)
+    assert [(a.name, a.memory_bytes) for a in adapters] == [
+        ("NVIDIA GB10", None),
+        ("NVIDIA T4", 15360 << 20),
+    ]

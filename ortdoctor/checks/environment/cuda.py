@@ -14,6 +14,7 @@ from ortdoctor.schema.log import LogMessage
 from ortdoctor.words import listed
 
 _FIRST_WITH_CUDA_EXTRAS = (1, 21)
+_BROKEN_EXTRAS = ("1.27.0",)  # They name packages that PyPI does not have.
 
 
 @rule("cuda-library-mismatch")
@@ -41,9 +42,11 @@ def cuda_libraries(evidence: Evidence) -> Iterator[Observation]:
 
 def _cuda_advice(environment: Environment) -> str:
     advice = "Install those major versions, and add their folders to PATH or LD_LIBRARY_PATH."
-    if release_of(environment.packages.get("onnxruntime-gpu", "")) >= _FIRST_WITH_CUDA_EXTRAS:
+    version = environment.packages.get("onnxruntime-gpu", "")
+    if release_of(version) >= _FIRST_WITH_CUDA_EXTRAS:
+        upgrade = " --upgrade" if version in _BROKEN_EXTRAS else ""
         advice += (
-            " Or run `pip install onnxruntime-gpu[cuda,cudnn]`, and call "
+            f" Or run `pip install{upgrade} onnxruntime-gpu[cuda,cudnn]`, and call "
             "`onnxruntime.preload_dlls()` before the first session."
         )
     return advice

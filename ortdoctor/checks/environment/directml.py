@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, rule
-from ortdoctor.providers.directml import DIRECTML, SYSTEM_DIRECTML
+from ortdoctor.providers.directml import DIRECTML, SYSTEM_DIRECTML, preferred_adapter
 from ortdoctor.releases import release_of
 from ortdoctor.schema.environment import Adapter, Environment
 from ortdoctor.schema.finding import Remedy
@@ -16,39 +16,40 @@ from ortdoctor.words import listed_names
 _SHIP_DIRECTML = "Put the DirectML.dll that came with your ORT package beside the program."
 
 
+def _adapters(environment: Environment, evidence: Evidence) -> list[Adapter]:
+    in_use = "directml" in evidence.providers and environment.system.startswith("Windows")
+    return environment.adapters if in_use else []
+
+
 def integrated_default(environment: Environment, evidence: Evidence) -> Adapter | None:
-    """The adapter that DirectML takes by default, if it is an integrated one."""
-    if "directml" not in evidence.providers or not environment.system.startswith("Windows"):
-        return None
-    return next((adapter for adapter in environment.adapters[:1] if adapter.integrated), None)
+    """The adapter that DirectML takes by default in Python, if it is an integrated one."""
+    adapter = preferred_adapter(_adapters(environment, evidence))
+    return adapter if adapter and adapter.integrated else None
 
 
 @rule("integrated-gpu")
 def integrated_gpu(evidence: Evidence) -> Iterator[Observation]:
-    environment = evidence.environment
-    if not environment or not (default := integrated_default(environment, evidence)):
+    adapters = _adapters(evidence.environment, evidence) if evidence.environment else []
+    if not (preferred := preferred_adapter(adapters)):
         return
-    message = f"DirectML's default device is {default.name}, an integrated GPU"
-    discrete = next((a for a in environment.adapters if a.integrated is False), None)
-    if discrete is None:
+    if preferred.integrated:
         yield Observation(
-            f"{message}. It shares the CPU's memory and power, and is often no faster.",
-            severity="note",
+            f"DirectML's default device is {preferred.name}, an integrated GPU. It shares the "
+            "CPU's memory and power, and is often no faster.",
             provider="directml",
             remedy=Remedy("Time it against the CPU, after a warm-up, before you rely on it."),
         )
-        return
-    in_use = any(status.provider == "directml" for status in environment.providers)
-    yield Observation(
-        f"{message}, although the machine also has {discrete.name}.",
-        severity="warning" if in_use else "note",
-        provider="directml",
-        remedy=Remedy(
-            f"Set the provider's `device_id` to {discrete.index}.",
-            config=SessionConfig("directml", {"device_id": str(discrete.index)}),
-        ),
-        cost=3,
-    )
+    elif adapters[0].integrated:
+        yield Observation(
+            f"In C# and C++, DirectML's default device is {adapters[0].name}, an integrated GPU. "
+            f"Python, and so this report, uses {preferred.name}.",
+            provider="directml",
+            remedy=Remedy(
+                f"Outside Python, set the provider's `device_id` to {preferred.index}.",
+                config=SessionConfig("directml", {"device_id": str(preferred.index)}),
+            ),
+            cost=3,
+        )
 
 
 @rule("old-directml-library")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, rule
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import counted, duration, listed_names, size
 
@@ -23,7 +23,7 @@ def call_overhead(evidence: Evidence) -> Iterator[Observation]:
         calls = max(1, sum(cost.calls for cost in profile.operators))
         each_us = run.median_ms * 1000 / calls
         binding = found.best_trial("io-binding", run.provider)
-        if run.provider != "cpu" and found.recurrent_state:
+        if run.provider != "cpu" and get_provider(run.provider).device and found.recurrent_state:
             state_bytes = sum(run.output_bytes.get(name, 0) for name in found.recurrent_state)
             won = binding if binding and binding.gain > 1 else None
             yield Observation(

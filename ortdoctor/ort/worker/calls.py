@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,9 @@ _ONNX_TYPES = {
     "tensor(uint4)": 21,
     "tensor(int4)": 22,
 }
+
+# Each session's binding and input buffers, which all of its feeds share.
+_fixed: WeakKeyDictionary[Any, tuple[Any, dict[str, Any]]] = WeakKeyDictionary()
 
 
 def prepare(session: Any, settings: Settings, feeds: dict[str, Any]) -> Call:
@@ -75,12 +79,15 @@ def _bound(session: Any, feeds: dict[str, Any], device: str, state: dict[str, st
 
 def _with_fixed_buffers(session: Any, feeds: dict[str, Any], device: str) -> Call:
     """A CUDA graph replays the addresses that it captured, so the buffers must never move."""
-    binding = session.io_binding()
-    buffers = {name: _on_device(feeds[name], device) for name in feeds}
-    for name, buffer in buffers.items():
-        binding.bind_ortvalue_input(name, buffer)
-    for info in session.get_outputs():
-        binding.bind_output(info.name, device)
+    if session not in _fixed:
+        binding = session.io_binding()
+        buffers = {name: _on_device(feeds[name].copy(), device) for name in feeds}
+        for name, buffer in buffers.items():
+            binding.bind_ortvalue_input(name, buffer)
+        for info in session.get_outputs():
+            binding.bind_output(info.name, device)
+        _fixed[session] = binding, buffers
+    binding, buffers = _fixed[session]
 
     def call() -> list[Any]:
         for name, buffer in buffers.items():

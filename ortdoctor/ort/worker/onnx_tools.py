@@ -54,7 +54,10 @@ def value_groups(model: Any) -> list[Any]:
 
 
 def simplify(source: str, target: str) -> None:
-    import onnxsim
+    try:
+        import onnxsim
+    except ModuleNotFoundError as error:
+        raise RuntimeError("onnxsim is not installed. It has no wheel for some systems.") from error
 
     onnxsim.simplify(source, output_path=target, certify=False)
 

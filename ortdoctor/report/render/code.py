@@ -15,6 +15,7 @@ from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.report import Report
 
 _MOST_INPUTS = 64
+_ENGINE_FOLDER = "engines"
 _LEVELS = {"disabled": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED"}
 _CSHARP_TYPES = {
     "float32": "float",
@@ -60,15 +61,21 @@ def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
 def session_code(report: Report, config: SessionConfig) -> Code:
     packages = report.environment.packages if report.environment else {}
     plugin = f"onnxruntime-ep-{config.provider}"
+    provider = get_provider(config.provider)
+    options = provider.cache_options(_ENGINE_FOLDER) | config.provider_options
+    same_device = provider.csharp_options(report.environment) if report.environment else {}
     values = {
         "config": config,
-        "provider": get_provider(config.provider),
+        "provider": provider,
+        "options": options,
+        "csharp_options": same_device | options,
+        "engine_folder": _ENGINE_FOLDER if _ENGINE_FOLDER in options.values() else "",
         "plugin": plugin.replace("-", "_") if plugin in packages and plugin.isascii() else "",
         "level": _LEVELS.get(config.optimization),
         "file": report.model.name if report.model else "model.onnx",
         "outputs": report.model.outputs if report.model else [],
         "warm_ups": _warm_ups(report, config),
-        "fixed_buffers": get_provider(config.provider).needs_fixed_buffers(config),
+        "fixed_buffers": provider.needs_fixed_buffers(config),
     }
     set_up, python, csharp = (
         _templates().get_template(name).render(values)

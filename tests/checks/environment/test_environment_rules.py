@@ -87,7 +87,8 @@ def test_directml_library(in_use, system, expected):
 def test_an_integrated_default_points_to_the_discrete_adapter():
     directml = [ProviderStatus("directml", True)]
     [finding] = found("integrated-gpu", adapters=[IRIS, GEFORCE], providers=directml)
-    assert finding.severity == "warning"
+    assert finding.severity == "note"
+    assert "Python, and so this report, uses RTX 4060" in finding.message
     assert finding.remedy.config.provider_options == {"device_id": "1"}
     assert severities("integrated-gpu", adapters=[IRIS], providers=directml) == ["note"]
     assert not found("integrated-gpu", adapters=[GEFORCE, IRIS], providers=directml)

@@ -1,4 +1,4 @@
-"""The Python is run on the real ONNX Runtime. The C# is only read."""
+"""The Python and the C# are run on the real ONNX Runtime."""
 
 import ast
 import json
@@ -14,11 +14,12 @@ from onnx import TensorProto, helper
 
 from ortdoctor.providers.registry import PROVIDERS
 from ortdoctor.report.render.code import session_code
-from ortdoctor.schema.environment import Environment
+from ortdoctor.schema.environment import Adapter, Environment
 from ortdoctor.schema.measurement import Measurements, Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
 from tests.support.commands import json_report
-from tests.support.reports import facts, report
+from tests.support.reports import facts, machine, report
+from tools.oracles.dotnet import run_csharp
 from tools.oracles.webgpu import software_webgpu
 
 NAMES = ["x", "a\"b'c\\", '"""\nraise SystemExit #', "é模😀\u2028", "{{ 1 / 0 }}"]
@@ -132,7 +133,8 @@ def test_a_provider_that_does_not_start_is_an_error(execute):
 def test_code_is_made_for_every_provider_even_without_a_model(provider):
     code = session_code(report(), SessionConfig(provider, {"device_id": "1"}, io_binding=True))
     assert PROVIDERS[provider].ort_name in ast.unparse(ast.parse(code.python))
-    assert ("AppendExecutionProvider" in code.csharp) == (provider != "cpu")
+    assert ("AppendExecutionProvider" in code.csharp) == (provider not in ("cpu", "cann"))
+    assert ("preload_dlls" in code.set_up) == PROVIDERS[provider].uses_cuda_libraries
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -146,3 +148,47 @@ def test_csharp_keeps_names_in_literals_and_covers_the_usual_traps(tmp_path, nam
     assert [bare.count(c) for c in '([{"'] == [*(bare.count(c) for c in ")]}"), 0]
     for advice in ("GetTensorDataAsSpan<float>", "Release build", "package only", "ML.NET"):
         assert advice in csharp
+
+
+def test_csharp_names_the_adapter_that_python_takes():
+    laptop = machine()
+    laptop.system = "Windows 11"
+    laptop.adapters = [Adapter(0, "Iris", True), Adapter(1, "RTX", False)]
+    code = session_code(report(environment=laptop), SessionConfig("directml"))
+    assert "AppendExecutionProvider_DML(1)" in code.csharp
+    assert "device_id" not in code.python
+
+
+@pytest.mark.external
+@pytest.mark.parametrize("name", [NAMES[0], "".join(NAMES[1:])])
+def test_the_csharp_runs_with_every_option(tmp_path, name):
+    entries = {"session.set_denormal_as_zero": "0"}
+    tuned = SessionConfig("cpu", {}, 1, False, "basic", False, {f"{name}n": 2}, entries=entries)
+    for config, shape_count in ((SessionConfig(), 2), (tuned, 1)):
+        done = run_csharp(session_code(counter(tmp_path, name), config).csharp, tmp_path)
+        assert done.stdout.count("ms a run") == shape_count, done.stderr
+
+
+@pytest.mark.external
+def test_the_csharp_for_bound_state_runs(tmp_path):
+    """With CUDA's lines turned into the CPU's."""
+    config = SessionConfig("cuda", io_binding=True, state={"xnext": "state"})
+    program = session_code(counter(tmp_path, "x"), config).csharp
+    program = re.sub(r".*\bcuda\b.*", "", program).replace('"Cuda"', '"Cpu"')
+    program += "\nRun(new() { %s }); Run(new()); Console.Write(outputs![1].%s);" % (  # noqa: UP031
+        '["x"] = Filled(1f, 2), ["state"] = Filled(0f, 1), ["rate"] = Filled(16000L)',
+        "GetTensorDataAsSpan<float>()[0]",
+    )
+    done = run_csharp(program, tmp_path)
+    assert done.stdout.endswith("ms a run\n2"), done.stderr
+
+
+@pytest.mark.external
+@pytest.mark.parametrize(
+    "provider", [one for one in PROVIDERS.values() if one.in_csharp], ids=lambda one: one.id
+)
+def test_the_csharp_of_each_provider_compiles_and_ort_knows_its_name(tmp_path, provider):
+    config = SessionConfig(provider.id, io_binding=True, state={"xnext": "state"})
+    done = run_csharp(session_code(counter(tmp_path, "x"), config).csharp, tmp_path)
+    absent = r"in this build|EntryPointNotFound|Failed to load|only supported on|not built with"
+    assert done.returncode == 0 or re.search(absent, done.stderr), done.stderr

@@ -1,0 +1,44 @@
+"""Gives the worker a provider that the real ORT computes on the CPU, with one fault.
+
+It shows what ortdoctor does with such a provider, and nothing about the real one.
+"""
+
+import os
+import sys
+import time
+
+if "-c" in sys.orig_argv and "STAND_IN" in os.environ:
+    import onnxruntime as ort
+
+    NAME, FAULT = os.environ["STAND_IN"].split()
+
+    class StandIn(ort.InferenceSession):
+        def __init__(self, model, options, providers, **keywords):
+            self.name, self.options = providers[0]
+            self.skips_work = FAULT == "skips" and options.enable_cpu_mem_arena is False
+            self.last = None
+            if self.name == NAME:
+                with open(os.environ["STAND_IN_LOG"], "a") as log:  # noqa: PTH123
+                    print(self.options, file=log)
+                if FAULT == "old-tf32" and "use_tf32" in self.options:
+                    raise RuntimeError('Unknown provider option: "use_tf32".')
+            super().__init__(model, options, ["CPUExecutionProvider"], **keywords)
+
+        def get_providers(self):
+            return [self.name]
+
+        def run(self, *arguments):
+            if self.skips_work and self.last:
+                return self.last
+            self.last = super().run(*arguments)
+            if FAULT == "skips":
+                time.sleep(0.02)
+            if self.name != NAME:
+                return self.last
+            if FAULT == "crashes":
+                os.abort()
+            rounds = FAULT.endswith("tf32") and self.options.get("use_tf32") != "0"
+            return [output * (1.1 if rounds or FAULT == "wrong" else 1) for output in self.last]
+
+    available = ort.get_available_providers()
+    ort.InferenceSession, ort.get_available_providers = StandIn, lambda: [NAME, *available]
