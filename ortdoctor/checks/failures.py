@@ -32,7 +32,9 @@ _MOST_UNKNOWN_ERRORS = 3
 def run_failed(evidence: Evidence) -> Iterator[Observation]:
     failed = {run.provider: run for run in reversed(evidence.runs) if run.failure}
     for run in failed.values():
-        if run.failure and not _is_explained_elsewhere(run, run.failure, evidence):
+        # The failure of a provider that nobody asked for is listed as not checked.
+        is_wanted = run.provider in ("cpu", *evidence.providers)
+        if run.failure and is_wanted and not _is_explained_elsewhere(run, run.failure, evidence):
             yield _observed(run, run.failure, evidence)
 
 

@@ -112,12 +112,13 @@ _BARE = r"(?P<name>[^\s'\"(\[{][^\s,;]*?)(?=[.:]?(?:[\s,;]|$))"
 # Where ORT and its bindings put a name, other than in plain quotes.
 _PLACES = (
     r"Name: ?'(?P<name>.*?)(?:' Status| \.\.\. |$)",
-    r" \.\.\. (?P<name>[^']*)' Status",
-    rf"(?:{_THING}|\b(?:name:?|arg|parameter|for)) [(\[](?P<name>[^'\n].*?)[)\]](?=[\s.,:]|$)",
-    r"(?:\b[Nn]ame[d ]?|Node|NodeArg|TensorProto|[Aa]ttribute|Missing|Missing Input"
+    r" \.\.\. (?P<name>[^']{0,300})' Status",
+    rf"(?:{_THING}|\b(?:name:?|arg|parameter|for)) [(\[]"
+    r"(?P<name>[^'\n].{0,500}?)[)\]](?=[\s.,:]|$)",
+    r"(?:\b[Nn]ame[d ]?|Node|NodeArg|TensorProto|[Aa]ttribute|Missing"
     rf"|(?:for|with|from) {_THING}|TensorRT input|[Ii]nitializer|- tensor|[Dd]omain|ArgName)"
     rf" ?[:=] ?{_BARE}",
-    r"Invalid (?:[Ff]eed )?(?:[Ii]nput|[Oo]utput) [Nn]ame: ?(?P<name>.+)",
+    r"(?:Invalid (?:[Ff]eed )?(?:[Ii]nput|[Oo]utput) [Nn]ame|Missing Input): ?(?P<name>.+)",
     r"(?:for|TensorRT) (?:input|output): (?P<name>.+?) (?:for the following|Got:|has no shape)",
     r"\b(?:(?:for|of|at|remove) (?:node|initializer|NodeArg|layer)|for (?:output|tensor)"
     r"|for network input|supplied for input|with name|named|Graph input|Deserialize tensor"
@@ -126,11 +127,17 @@ _PLACES = (
     r"\b(?:Node|Initializer|Subgraph|Input|Output) (?P<name>\S+) (?:not found|is referred|appears)",
     r"which does not exist: ?(?P<name>.+?)(?:for node: ?(?P<name2>\S+)|$)",
 )
+# Where it puts an operator or a domain, which can be a custom one.
+_OPERATOR_PLACE = re.compile(
+    r"(?:while running |implementation for |registered for |Fatal error: |for operator |\bOP "
+    r"|Op type: |OpType: ?|\b(?:Op|Op type|Optype|operator|domain) \()([\w.:-]*\w)"
+)
 # What is ORT's own, though it looks like a name or holds a word that a model may use as one.
 _WORDING = (
     r"\[ONNXRuntimeError\] : \d+ : \w+|\[ErrorCode:\w+\]|Error code - ORT_\w+",
     r"\[\w+InferenceError\]",
-    r"\b[\w-]+\.(?:cc|h|cpp|cu):\d+ (?:[\w:<>*&,]+ ){0,6}?(?:onnxruntime|onnx|OrtApis)::[\w:<>~]+"
+    r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu):\d+ (?:[\w:<>*&,]+ ){0,6}?"
+    r"(?:onnxruntime|onnx|OrtApis)::[\w:<>~]+"
     r"(?:\([\w:<>*&,. ()]*?\)(?= |$)(?: const)?)?(?: \[with [^\]]*\])?",
     r"(?<=[\w\])] )(?:[\w>.*&!()\[\]:-]+ (?:[=!<>]=|[<>%*+-]|&&|\|\|) ){0,12}"
     r"[\w>.*&!()\[\]:-]+ was false",
@@ -187,6 +194,10 @@ def name_spans(text: str) -> Iterator[tuple[int, int]]:
     for pattern in (*kinds, *_PLACES):
         for found in re.finditer(pattern, text):
             yield from (found.span(group) for group, name in found.groupdict().items() if name)
+
+
+def operator_spans(text: str) -> Iterator[tuple[int, int]]:
+    return (found.span(1) for found in _OPERATOR_PLACE.finditer(text))
 
 
 def wording_spans(text: str) -> Iterator[tuple[int, int]]:

@@ -23,6 +23,7 @@ _OTHERS = (
         builds_engines=True,
         short_float="TF32",
         csharp_name="NvTensorRtRtx",
+        csharp_note="ORT 1.32 has it only as a plugin, whose library you must register instead.",
     ),
     Provider("coreml", "CoreML", "CoreMLExecutionProvider"),
     Provider("openvino", "OpenVINO", "OpenVINOExecutionProvider"),

@@ -8,7 +8,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from ortdoctor.ort.messages import name_spans, wording_spans
+from ortdoctor.ort.messages import name_spans, operator_spans, wording_spans
 from ortdoctor.providers.registry import PROVIDERS
 from ortdoctor.report.names import Names
 from ortdoctor.report.public import is_public_library, is_public_operator, is_public_parameter
@@ -61,7 +61,8 @@ def private_spans(text: str, names: Names) -> Iterator[Span]:
 
 
 def _placed(text: str) -> Iterator[Span]:
-    return (span for span in name_spans(text) if not _REMOVED.fullmatch(text, *span))
+    yield from (span for span in name_spans(text) if not _REMOVED.fullmatch(text, *span))
+    yield from (span for span in operator_spans(text) if not _is_public(text[slice(*span)]))
 
 
 def _fill(marks: bytearray, span: Span) -> None:

@@ -39,7 +39,7 @@ _NODE_END = re.compile(r"/([A-Z][A-Za-z0-9]*+)(?:_[^/]*|/\w+Fusion/)?\.?$")
 _ESCAPED_SLASH = re.compile(r"\\/|%2F", re.IGNORECASE)
 _URL = re.compile(
     r"""(?<![\w+.-])((?!file:)[a-z][\w+.-]{1,20}://)(?:[^\s"<>?]*@|[^\s"<>/]*@)?"""
-    r"""([^\s"'<>?#;]*)(?:[?#;][^\s"'<>]*)?""",
+    r"""([^\s"'<>?#;]*)(?:[?#;][^\s"'<>]*(?<![).,]))?""",
     re.IGNORECASE,
 )
 

@@ -157,7 +157,11 @@ def _device_run(
     if not (timed := scheduler.run(time_on_device(bench, status), share)):
         return Run(provider, "skipped", cpu.shapes)
     if timed.outputs is None:
-        scheduler.complete &= not timed.run.failure or provider in scheduler.unasked
+        if (failure := timed.run.failure) and provider in scheduler.unasked:
+            reason = f"It was not asked for, and failed during {failure.stage}."
+            scheduler.skip(f"Speed on {provider_label(provider)}", reason, provider)
+        elif failure:
+            scheduler.complete = False
         return timed.run
     outputs = scheduler.run(compare_with_cpu(bench, cpu, provider, timed.outputs))
     speed = scheduler.run(race_with_cpu(bench, cpu, timed.run))

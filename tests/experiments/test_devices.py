@@ -54,13 +54,11 @@ def test_a_wrong_result_without_tf32_is_an_error(check):
     assert report["findings"][0]["rule"] == "provider-output-mismatch"
 
 
-@pytest.mark.parametrize(
-    ("fault", "rule"), [("wrong", "provider-output-mismatch"), ("crashes", "run-failed")]
-)
-def test_a_provider_that_nobody_asked_for_sets_neither_headline_nor_status(check, fault, rule):
-    report = check("coreml", fault)
-    assert [finding["severity"] for finding in findings(report, rule)] == ["note"]
-    assert "CoreML" not in report["verdict"]
+def test_a_provider_that_nobody_asked_for_sets_neither_headline_nor_status(check):
+    wrong, crashed = check("coreml", "wrong"), check("coreml", "crashes")
+    assert [found["severity"] for found in findings(wrong, "provider-output-mismatch")] == ["note"]
+    assert "the first run" in gaps(crashed)["Speed on CoreML"]
+    assert "CoreML" not in wrong["verdict"] + crashed["verdict"]
 
 
 def test_engines_are_built_only_on_request_and_then_kept(check, tmp_path):

@@ -231,7 +231,9 @@ def test_orts_own_errors_lose_their_names_and_stay_readable(folder, capsys, body
     "text",
     [
         "Required inputs (['images', 'audio']) are missing from input feed (['voice']).",
-        "Missing Input: images",
+        "Missing Input: my images",
+        "Non-zero status code returned while running voice node.",
+        "No Op registered for pitch with domain_version of 1",
         "Invalid Feed Input Name:voice pitch",
         "Input name: 'images' is not in the metadata",
         "Initializer pitch appears in graph inputs and will not be treated as constant",

@@ -68,7 +68,7 @@ def test_a_log_and_its_profile_make_one_report():
     assert {"Hardmax", "MemcpyToHost"} <= {cost.op_type for cost in profile.operators}
     assert profile.first_run_ms > 0
     assert [finding.rule for finding in report.findings].count("cpu-fallback") == 1
-    assert report.not_checked == []
+    assert [gap.subject for gap in report.not_checked] == ["Each kernel's time on CUDA"]
 
 
 def test_the_model_adds_islands(tmp_path):

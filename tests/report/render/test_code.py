@@ -190,5 +190,5 @@ def test_the_csharp_for_bound_state_runs(tmp_path):
 def test_the_csharp_of_each_provider_compiles_and_ort_knows_its_name(tmp_path, provider):
     config = SessionConfig(provider.id, io_binding=True, state={"xnext": "state"})
     done = run_csharp(session_code(counter(tmp_path, "x"), config).csharp, tmp_path)
-    absent = r"in this build|EntryPointNotFound|Failed to load|only supported on|not built with"
+    absent = r"in this build|EntryPointNotFound|Failed to load|only supported on|no longer built"
     assert done.returncode == 0 or re.search(absent, done.stderr), done.stderr
