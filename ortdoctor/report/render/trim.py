@@ -11,8 +11,7 @@ from ortdoctor.schema.report import Report
 
 _LONGEST_TEXT = 2000
 # A baseline needs every finding, and a command with words missing would do something else.
-# --redact needs every name that a message holds.
-_NEVER_CUT = ("findings", "command", "mentioned")
+_NEVER_CUT = ("findings", "command")
 
 
 def trimmed(report: Report, most: int) -> Report:
