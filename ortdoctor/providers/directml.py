@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from ortdoctor.machine.adapters import list_adapters
 from ortdoctor.machine.libraries import dll_version
 from ortdoctor.machine.packages import Installation
 from ortdoctor.model.graph import Node
@@ -114,6 +113,8 @@ def preferred_adapter(adapters: list[Adapter]) -> Adapter | None:
 
 @cache
 def _has_several_gpus() -> bool:
+    from ortdoctor.machine.adapters import list_adapters  # It imports numpy, which --help must not.
+
     return sum(not adapter.software for adapter in list_adapters()) > 1
 
 
