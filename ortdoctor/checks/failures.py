@@ -6,7 +6,7 @@ from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import EXPLAINED, explains
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.ort.messages import meaning_of
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import Failure, Run
@@ -32,7 +32,9 @@ _MOST_UNKNOWN_ERRORS = 3
 def run_failed(evidence: Evidence) -> Iterator[Observation]:
     failed = {run.provider: run for run in reversed(evidence.runs) if run.failure}
     for run in failed.values():
-        if run.failure and not _is_explained_elsewhere(run, run.failure, evidence):
+        # The failure of a provider that nobody asked for is listed as not checked.
+        is_wanted = run.provider in ("cpu", *evidence.providers)
+        if run.failure and is_wanted and not _is_explained_elsewhere(run, run.failure, evidence):
             yield _observed(run, run.failure, evidence)
 
 
@@ -54,6 +56,9 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
             advice = f"The finding `{EXPLAINED[kind]}` gives the cause, and what to do."
     elif run.provider != "cpu" and failure.kind == "error":
         advice = "The same inputs run on the CPU, so the provider is at fault. Try another release."
+    elif run.provider != "cpu" and failure.kind == "timeout":
+        start_up = get_provider(run.provider).first_run_work
+        advice = f"The same inputs run on the CPU. Raise `--budget` for its start-up. {start_up}"
     elif failure.kind == "error" and _leaves_nothing_to_guess(evidence):
         guessed = False
         advice = "The inputs have the declared shapes, so the model is most likely faulty. "
@@ -67,7 +72,7 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
         provider=run.provider,
         details=[f"It was given {whose}: {shapes}."] if shapes else [],
         quote=failure.message,
-        remedy=Remedy(advice),
+        remedy=Remedy(advice.strip()),
         cost=_BELOW_ITS_CAUSE,
     )
 

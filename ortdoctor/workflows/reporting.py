@@ -1,15 +1,20 @@
 """Judges the evidence and puts the report together."""
 
 import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Literal
 
 from ortdoctor import __version__
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
 from ortdoctor.checks.verdict import verdict
+from ortdoctor.providers.registry import get_provider
 from ortdoctor.report.privacy import scrub
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.scheduler import Scheduler
+
+_LAUNCH_TIMES = "ORT's profile times the launch of each. The wait shows in the next copy."
 
 
 def build_report(
@@ -19,10 +24,14 @@ def build_report(
     command: list[str],
     *,
     judged: Evidence | None = None,
+    logged_names: Iterable[str] = (),
 ) -> Report:
     """The findings are those of `judged` if it is given, as it is for a model that was fixed."""
     seen = [run.provider for run in evidence.runs] + list(evidence.placement)
     asked = evidence.providers if kind in ("check", "fix") else evidence.options.providers
+    for profile in evidence.measurements.profiles:
+        if (provider := get_provider(profile.provider)).queues_kernels:
+            scheduler.skip(f"Each kernel's time on {provider.label}", _LAUNCH_TIMES, provider.id)
     report = Report(
         tool_version=__version__,
         kind=kind,
@@ -43,4 +52,13 @@ def build_report(
         environment=evidence.environment,
     )
     report.verdict = verdict(report)
-    return scrub(report)
+    return scrub(report, chain(_model_names(evidence), logged_names))
+
+
+def _model_names(evidence: Evidence) -> Iterator[str]:
+    for graph in evidence.model.graph.graphs() if evidence.model else ():
+        yield from (*graph.inputs, *graph.outputs, *graph.constants)
+        for node in graph.nodes:
+            yield from (node.name, *node.inputs, *node.outputs)
+        for value in graph.values.values():
+            yield from (size for size in value.shape or () if isinstance(size, str))

@@ -11,7 +11,10 @@ from .values import pack, unpack
 
 
 def simplify(source: str, target: str) -> None:
-    import onnxsim
+    try:
+        import onnxsim
+    except ModuleNotFoundError as error:
+        raise RuntimeError("onnxsim is not installed. It has no wheel for some systems.") from error
 
     onnxsim.simplify(source, output_path=target, certify=False, mutable_initializer=True)
 
