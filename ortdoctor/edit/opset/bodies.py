@@ -33,7 +33,10 @@ def _call_instead(node: ir.Node, schema: OpSchema, body: onnx.FunctionProto) -> 
     del body.opset_import[:]
     defaults = (attribute.default_value for attribute in schema.attributes.values())
     attributes = {d.name: ir.serde.deserialize_attribute(d) for d in defaults if d.type}
-    attributes.update(node.attributes)
+    # A body that runs a subgraph has its own copy of it.
+    attributes.update(
+        (name, one) for name, one in node.attributes.items() if one.type != ir.AttributeType.GRAPH
+    )
     call = ir.node(
         body.name, node.inputs, attributes, domain=_DOMAIN, num_outputs=len(wanted), name=node.name
     )

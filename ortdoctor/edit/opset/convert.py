@@ -14,6 +14,7 @@ from ortdoctor.edit.opset.bodies import inline_bodies
 from ortdoctor.edit.opset.down import DOWN, non_negative_axes
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
 from ortdoctor.edit.opset.operands import move_to_attributes, move_to_inputs
+from ortdoctor.edit.opset.reshaping import ALLOWZERO_OPSET, may_reshape_to_zero
 from ortdoctor.edit.opset.schemas import check_node, drop_new_defaults, schema_at
 from ortdoctor.edit.opset.spelt_out import SPELT_OUT
 from ortdoctor.edit.opset.up import UP
@@ -28,10 +29,10 @@ _SPELT_OUT_TYPES = {op_type for op_type, _ in SPELT_OUT}
 
 def convert_opset(model: ir.Model, target: int) -> list[str]:
     """Convert in place, and return the caveats. A Refusal names every node that blocks the way."""
-    conversion = _Conversion(model)
+    conversion, caveats = _Conversion(model), []
     if (source := conversion.opset) > NEWEST_OPSET:
         model.opset_imports[""] = NEWEST_OPSET
-        conversion.caveats.add(
+        caveats.append(
             f"The installed onnx knows opsets up to {NEWEST_OPSET}, so the operators of opset "
             f"{source} are taken to mean what they do there."
         )
@@ -44,7 +45,12 @@ def convert_opset(model: ir.Model, target: int) -> list[str]:
             conversion.adapt(node, target, lambda edit: check_node(edit.node, target))
     conversion.refuse_if_blocked()
     RemoveUnusedNodesPass()(model)
-    return sorted(conversion.caveats)
+    return caveats
+
+
+def gains_from_shapes(model: ir.Model, target: int) -> bool:
+    """Whether deeper shapes can spare the result a guard against empty tensors."""
+    return target < ALLOWZERO_OPSET and any(map(may_reshape_to_zero, model.graph.all_nodes()))
 
 
 def lower_ml_opset(model: ir.Model, target: int) -> None:
@@ -60,7 +66,6 @@ def lower_ml_opset(model: ir.Model, target: int) -> None:
 class _Conversion:
     model: ir.Model
     blockers: dict[ir.Node, str] = field(default_factory=dict)
-    caveats: set[str] = field(default_factory=set)
     added_nodes: bool = False
 
     @cached_property
@@ -108,7 +113,6 @@ class _Conversion:
             except Blocked as reason:
                 self.blockers[node] = f"{node.op_type} {reason}"
             self.added_nodes |= bool(edit.built)
-            self.caveats.update([edit.caveat] if edit.caveat else [])
 
     def refuse_if_blocked(self) -> None:
         if self.blockers:

@@ -9,8 +9,13 @@ import onnx_ir as ir
 
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter, OpsetAdapters
 from ortdoctor.edit.opset.operands import REDUCTIONS
+from ortdoctor.edit.opset.pooling import average_pool_down
+from ortdoctor.edit.opset.reshaping import drop_allowzero
+from ortdoctor.edit.opset.resizing import fill_required_inputs, keep_only_scales, resize_all_axes
+from ortdoctor.edit.opset.up import refuse_undefined_mask
 
 INT64_MAX = 2**63 - 1
+_FLOATS = (ir.DataType.FLOAT16, ir.DataType.FLOAT, ir.DataType.DOUBLE)
 
 
 def _allowing(attribute: str, *values: str) -> OpsetAdapter:
@@ -40,16 +45,6 @@ def _reduction(edit: NodeEdit) -> None:
     edit.replace(edit.op("Identity", edit.input(0)))
 
 
-def _reshape(edit: NodeEdit) -> None:
-    if not edit.take_attribute("allowzero"):
-        return
-    shape = edit.known(1)
-    if shape is None:
-        edit.caveat = "A Reshape lost `allowzero`, which matters only if it gets an empty tensor."
-    elif not shape.all():
-        raise Blocked(f"makes an empty tensor with `allowzero`, which opset {edit.opset} lacks")
-
-
 def _shape(edit: NodeEdit) -> None:
     start, end = edit.take_attribute("start", 0), edit.take_attribute("end", INT64_MAX)
     if (start, end) != (0, INT64_MAX):
@@ -73,56 +68,22 @@ def _split(edit: NodeEdit) -> None:
     edit.set_input(1, edit.op("Concat", *[size] * (count - 1), last, axis=0))
 
 
-def _spread(edit: NodeEdit, values: ir.Value, positions: list[int], rest: ir.Value) -> ir.Value:
-    return edit.op("ScatterElements", rest, edit.constant(positions), values)
-
-
 def _pad_axes(edit: NodeEdit) -> None:
     if (axes := edit.constant_input(3, "`axes`")) is None:
         return
     rank = edit.rank()
-    positions = [*(axes % rank), *(axes % rank + rank)]
-    if (pads := edit.known(1)) is None:
-        edit.set_input(1, _spread(edit, edit.operand(1), positions, edit.constant([0] * 2 * rank)))
-    else:
-        full = np.zeros(2 * rank, np.int64)
-        full[positions] = pads
-        edit.set_input(1, edit.constant(full))
+    edit.spread_input(1, [*(axes % rank), *(axes % rank + rank)], np.zeros(2 * rank, np.int64))
     edit.set_input(3, None)
 
 
-def _resize_axes(edit: NodeEdit) -> None:
-    if (axes := edit.take_attribute("axes")) is None:
-        return
-    edit.require("keep_aspect_ratio_policy", "stretch")
-    if edit.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise Blocked(f"crops along `axes`, which opset {edit.opset} lacks")
-    positions = [axis % edit.rank() for axis in axes]
-    if sizes := edit.input(3):
-        edit.set_input(3, _spread(edit, sizes, positions, edit.op("Shape", edit.input(0))))
-    else:
-        ones = edit.constant([1] * edit.rank(), ir.DataType.FLOAT)
-        edit.set_input(2, _spread(edit, edit.operand(2), positions, ones))
+def _unsqueeze(edit: NodeEdit) -> None:
+    if (axes := edit.known(1)) is not None and not axes.size:
+        edit.replace(edit.op("Identity", edit.input(0)))
 
 
-def _resize_required_inputs(edit: NodeEdit) -> None:
-    for position in (1, 2):
-        if edit.input(position) is None:
-            edit.set_input(position, edit.constant([], ir.DataType.FLOAT))
-
-
-def _resize_scales_only(edit: NodeEdit) -> None:
-    """Opset 10 resizes asymmetrically by scales, and rounds down when it enlarges."""
-    scales = edit.constant_input(2, "`scales`")
-    mode, rounding = edit.attribute("mode", "nearest"), edit.take_attribute("nearest_mode")
-    asymmetric = edit.take_attribute("coordinate_transformation_mode") == "asymmetric"
-    enlarges = scales is not None and scales.size and scales.min() >= 1
-    if not (
-        asymmetric and enlarges and (mode == "linear" or (mode, rounding) == ("nearest", "floor"))
-    ):
-        raise Blocked(f"samples in a way that opset {edit.opset} lacks")
-    edit.set_input(1, edit.input(2))
-    edit.node.resize_inputs(2)
+def _slice_axes(edit: NodeEdit) -> None:
+    if (axes := edit.known(3)) is not None and (axes < 0).any():
+        edit.set_input(3, edit.constant(axes % edit.rank(), edit.dtype(3)))
 
 
 def _slice_steps(edit: NodeEdit) -> None:
@@ -145,8 +106,53 @@ def _quantized_type(edit: NodeEdit) -> None:
 
 
 def _pow(edit: NodeEdit) -> None:
-    if edit.dtype(1) != edit.dtype():
-        edit.set_input(1, edit.op("Cast", edit.input(1), to=edit.dtype()))
+    """Opset 11 has one type for both. A rounded exponent can change even the sign."""
+    base, exponent = edit.dtype(), edit.dtype(1)
+    if base == exponent or base not in _FLOATS:
+        return
+    known = edit.known(1)
+    with np.errstate(over="ignore"):
+        fits = known is not None and known.astype(base.numpy()).tolist() == known.tolist()
+    if fits or np.can_cast(exponent.numpy(), base.numpy()):
+        edit.set_input(1, edit.op("Cast", edit.input(1), to=base))
+        return
+    wide = ir.DataType.FLOAT if exponent == ir.DataType.FLOAT else ir.DataType.DOUBLE
+    operands = [edit.op("Cast", value, to=wide) for value in edit.node.inputs]
+    edit.replace(edit.op("Cast", edit.op("Pow", *operands), to=base))
+
+
+def _without_broadcasting(edit: NodeEdit) -> None:
+    """Sum, Mean, Min and Max broadcast only from opset 8."""
+    first, *others = (edit.operand(position) for position in range(len(edit.node.inputs)))
+    is_static = first.shape is not None and first.shape.is_static()
+    if all(other is first or (is_static and other.shape == first.shape) for other in others):
+        return
+    if edit.node.op_type in ("Min", "Max"):
+        raise Blocked(f"may broadcast, which opset {edit.opset} cannot")
+    total = first
+    for other in others:
+        total = edit.op("Add", total, other)
+    if edit.node.op_type == "Mean":
+        total = edit.op("Div", total, edit.constant(len(others) + 1, edit.dtype()))
+    edit.replace(total)
+
+
+def _branches_of_one_shape(edit: NodeEdit) -> None:
+    """Opset 10 takes what it knows of one branch's shape to hold for the other."""
+
+    def shapes(branch: str) -> list[list[int | None] | None]:
+        declared = (value.shape for value in edit.attribute(branch).outputs)
+        return [
+            None if shape is None else [n if isinstance(n, int) else None for n in shape]
+            for shape in declared
+        ]
+
+    if shapes("then_branch") != shapes("else_branch"):
+        raise Blocked(f"has branches of different shapes, which opset {edit.opset} refuses")
+
+
+def _scan(edit: NodeEdit) -> None:
+    raise Blocked(f"has no batch axis, which opset {edit.opset} requires")
 
 
 def _integer_extreme(edit: NodeEdit) -> None:
@@ -170,10 +176,16 @@ def _constant(edit: NodeEdit) -> None:
 
 
 def _dropout(edit: NodeEdit) -> None:
+    """The mask is all true from opset 12. Before that, ORT's is all false."""
     if edit.constant_input(2, "`training_mode`"):
         raise Blocked(f"is in training mode, which opset {edit.opset} lacks")
     edit.set_input(2, None)
+    edit.set_input(1, None)  # The ratio only acts in training.
     edit.take_attribute("seed")
+    if edit.uses_output(1):
+        true, shape = ir.tensor(np.array([True])), edit.op("Shape", edit.input(0))
+        edit.replace_output(1, edit.op("ConstantOfShape", shape, value=true))
+    edit.node.resize_outputs(1)
 
 
 def _gemm(edit: NodeEdit) -> None:
@@ -182,7 +194,7 @@ def _gemm(edit: NodeEdit) -> None:
 
 
 def _gemm_rank(edit: NodeEdit) -> None:
-    if (shape := edit.operand(0).shape) is not None and len(shape) != 2:
+    if edit.rank() != 2:
         raise Blocked(f"multiplies a tensor that is no matrix, which opset {edit.opset} cannot")
 
 
@@ -232,9 +244,14 @@ _SCATTERS = ("ScatterElements", "ScatterND")
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 DOWN: OpsetAdapters = {
+    **{(op_type, 8): _without_broadcasting for op_type in ("Sum", "Mean", "Min", "Max")},
+    ("Scan", 9): _scan,
+    ("Dropout", 10): refuse_undefined_mask,
     ("Slice", 10): _slice_steps,
     ("Gemm", 11): _gemm,
-    ("Resize", 11): _resize_scales_only,
+    ("If", 11): _branches_of_one_shape,
+    ("Slice", 11): _slice_axes,
+    ("Resize", 11): keep_only_scales,
     ("Constant", 12): _constant,
     ("Dropout", 12): _dropout,
     ("Pow", 12): _pow,
@@ -242,15 +259,17 @@ DOWN: OpsetAdapters = {
     **{(op_type, 13): _softmax for op_type in ("Softmax", "LogSoftmax", "Hardmax")},
     **{(op_type, 13): _quantization_axis for op_type in ("QuantizeLinear", "DequantizeLinear")},
     ("ReduceSum", 13): _reduction,
-    ("Resize", 13): _resize_required_inputs,
-    ("Reshape", 14): _reshape,
+    ("Resize", 13): fill_required_inputs,
+    ("Unsqueeze", 13): _unsqueeze,
+    ("Reshape", 14): drop_allowzero,
     ("Shape", 15): _shape,
     ("RoiAlign", 16): _roi_align,
     **{(op_type, 18): _reduction for op_type in REDUCTIONS},
     **{(op_type, 18): _allowing("reduction", "none", "add", "mul") for op_type in _SCATTERS},
     ("Pad", 18): _pad_axes,
-    ("Resize", 18): _resize_axes,
+    ("Resize", 18): resize_all_axes,
     ("Split", 18): _split,
+    ("AveragePool", 19): average_pool_down,
     ("Cast", 19): _drop_saturation,
     ("Pad", 19): _allowing("mode", "constant", "reflect", "edge"),
     ("Resize", 19): _allowing(

@@ -21,7 +21,6 @@ class NodeEdit(Replacement):
     def __init__(self, editor: Editor, node: ir.Node, opset: int) -> None:
         super().__init__(editor, node.outputs[0])
         self.node, self.opset = node, opset
-        self.caveat = ""
 
     def input(self, position: int) -> ir.Value | None:
         return optional_operand(self.node, position)
@@ -35,6 +34,18 @@ class NodeEdit(Replacement):
         set_input(self.node, position, value)
         while self.node.inputs and self.node.inputs[-1] is None:
             self.node.resize_inputs(len(self.node.inputs) - 1)
+
+    def spread_input(self, position: int, places: list[int], rest: NDArray[Any]) -> None:
+        """Widen a vector: its values go to these places in `rest`."""
+        dtype = ir.DataType.from_numpy(rest.dtype)
+        if (values := self.known(position)) is None:
+            base, indices = self.constant(rest, dtype), self.constant(places)
+            wide = self.op("ScatterElements", base, indices, self.operand(position))
+        else:
+            filled = rest.copy()
+            filled[places] = values
+            wide = self.constant(filled, dtype)
+        self.set_input(position, wide)
 
     def known(self, position: int) -> NDArray[Any] | None:
         """The value of an input, if it is a constant."""
@@ -75,12 +86,21 @@ class NodeEdit(Replacement):
         return dtype
 
     def uses_output(self, position: int) -> bool:
-        return any(
-            value.uses() or value.is_graph_output() for value in self.node.outputs[position:]
-        )
+        outputs = self.node.outputs[position : position + 1]
+        return any(value.uses() or value.is_graph_output() for value in outputs)
 
     def constant(self, data: ArrayLike, dtype: ir.DataType = ir.DataType.INT64) -> ir.Value:
-        return self._editor.new_constant(np.asarray(data, dtype.numpy()), self.node)
+        array = np.asarray(data, dtype.numpy())
+        value = self._editor.new_constant(array, self.node)
+        value.const_value = ir.tensor(array, name=value.name)  # A subnormal bound must stay one.
+        return value
+
+    def replace_output(self, position: int, result: ir.Value) -> None:
+        """Put a value that was built here in the place of a later output. The node stays."""
+        old = self.node.outputs[position]
+        old.replace_all_uses_with(result, replace_graph_outputs=True)
+        old.name, result.name = result.name, old.name
+        result.type, result.shape = old.type, old.shape
 
     def replace(self, result: ir.Value) -> None:
         """Commit `result`, whose node takes over this one's name."""

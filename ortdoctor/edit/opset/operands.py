@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.edit.opset.node_edit import NodeEdit
+from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit
 
 REDUCTIONS = tuple(
     f"Reduce{kind}"
@@ -39,10 +40,17 @@ def move_to_attributes(edit: NodeEdit) -> None:
         edit.set_input(position, None)
         if array is None or array.size == 0:
             continue
+        if kind == "data" and not _fits_float32(array.item()):
+            raise Blocked(f"has a `{name}` that opset {edit.opset} would round to float32")
         if kind in ("ints", "floats"):
             edit.set_attribute(name, array.ravel().tolist())
         else:
             edit.set_attribute(name, (int if kind.endswith("int") else float)(array.item()))
+
+
+def _fits_float32(number: float) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(float(np.float32(number)), number, equal_nan=True)
 
 
 def move_to_inputs(edit: NodeEdit) -> None:

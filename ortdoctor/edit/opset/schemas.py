@@ -40,7 +40,17 @@ def check_node(node: ir.Node, opset: int) -> None:
         raise Blocked(f"does not exist at opset {opset}")
     for name in node.attributes.keys() - schema.attributes.keys():
         raise Blocked(f"sets `{name}`, which opset {opset} lacks")
+    for name, attribute in schema.attributes.items():
+        if attribute.required and name not in node.attributes:
+            raise Blocked(f"has no `{name}`, which opset {opset} requires")
+    if len(node.inputs) < schema.min_input:
+        raise Blocked(f"has fewer inputs than opset {opset} requires")
+    _check_values(node, schema, opset)
+
+
+def _check_values(node: ir.Node, schema: OpSchema, opset: int) -> None:
     allowed = {rule.type_param_str: rule.allowed_type_strs for rule in schema.type_constraints}
+    bound: dict[str, str] = {}
     for role, values, formals in (
         ("input", node.inputs, schema.inputs),
         ("output", node.outputs, schema.outputs),
@@ -50,8 +60,18 @@ def check_node(node: ir.Node, opset: int) -> None:
                 continue
             if position >= len(formals) and formals[-1].option != _OPTION.Variadic:
                 raise Blocked(f"uses {role} {position}, which opset {opset} lacks")
-            formal = formals[min(position, len(formals) - 1)].type_str
-            if isinstance(value.type, ir.TensorType):
-                dtype = value.type.dtype.name.lower()
-                if f"tensor({dtype})" not in allowed.get(formal, [formal]):
-                    raise Blocked(f"has an {role} of type {dtype}, which opset {opset} refuses")
+            if value.type is None or value.dtype == ir.DataType.UNDEFINED:
+                continue
+            formal, spelt = formals[min(position, len(formals) - 1)], _spelling(value.type)
+            if spelt not in allowed.get(formal.type_str, [formal.type_str]):
+                name = _spelling(value.type, tensor="{}")
+                raise Blocked(f"has an {role} of type {name}, which opset {opset} refuses")
+            if formal.is_homogeneous and bound.setdefault(formal.type_str, spelt) != spelt:
+                raise Blocked(f"mixes types, which opset {opset} refuses")
+
+
+def _spelling(kind: ir.TypeProtocol, tensor: str = "tensor({})") -> str:
+    if isinstance(kind, ir.SequenceType | ir.OptionalType):
+        container = "seq" if isinstance(kind, ir.SequenceType) else "optional"
+        return f"{container}({_spelling(kind.elem_type, tensor)})"
+    return tensor.format(kind.dtype.name.lower())

@@ -5,10 +5,11 @@ or one that ONNX Runtime would not fuse back into a single kernel.
 """
 
 import math
+from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapters
+from ortdoctor.edit.opset.node_edit import NodeEdit, OpsetAdapters
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
@@ -19,35 +20,50 @@ def _mean(edit: NodeEdit, value: ir.Value, axes: list[int]) -> ir.Value:
     return edit.op("ReduceMean", value, axes=axes)
 
 
+class _Normalized(NamedTuple):
+    result: ir.Value
+    mean: ir.Value | None
+    deviation: ir.Value
+
+
 def _normalized(
     edit: NodeEdit, value: ir.Value, axes: list[int], *, centre: bool = True
-) -> ir.Value:
+) -> _Normalized:
     widen = edit.dtype() in _HALVES and edit.attribute("stash_type", 1) == ir.DataType.FLOAT
     dtype = ir.DataType.FLOAT if widen else edit.dtype()
     if widen:
         value = edit.op("Cast", value, to=dtype)
-    if centre:
-        value = edit.op("Sub", value, _mean(edit, value, axes))
+    if mean := _mean(edit, value, axes) if centre else None:
+        value = edit.op("Sub", value, mean)
     variance = _mean(edit, edit.op("Pow", value, edit.constant(2, dtype)), axes)
     epsilon = edit.constant(edit.attribute("epsilon", 1e-5), dtype)
-    value = edit.op("Div", value, edit.op("Sqrt", edit.op("Add", variance, epsilon)))
-    return edit.op("Cast", value, to=edit.dtype()) if widen else value
+    deviation = edit.op("Sqrt", edit.op("Add", variance, epsilon))
+    value = edit.op("Div", value, deviation)
+    return _Normalized(edit.op("Cast", value, to=edit.dtype()) if widen else value, mean, deviation)
 
 
 def _layer_norm(edit: NodeEdit) -> None:
-    if edit.uses_output(1):
-        raise Blocked("also returns its statistics, for which there is no adapter")
     axis = edit.attribute("axis", -1)
     axes = list(range(axis if axis < 0 else axis - edit.rank(), 0))
     centre = edit.node.op_type == "LayerNormalization"
-    result = edit.op("Mul", _normalized(edit, edit.operand(0), axes, centre=centre), edit.input(1))
-    edit.replace(edit.op("Add", result, bias) if (bias := edit.input(2)) else result)
+    result, mean, deviation = _normalized(edit, edit.operand(0), axes, centre=centre)
+    if edit.dtype(1) != edit.dtype():
+        result = edit.op("Cast", result, to=edit.dtype(1))
+    result = edit.op("Mul", result, edit.input(1))
+    if bias := edit.input(2):
+        result = edit.op("Add", result, bias)
+    stash_type = edit.attribute("stash_type", ir.DataType.FLOAT)
+    if edit.uses_output(1):
+        edit.replace_output(1, edit.op("Cast", mean, to=stash_type))
+    if edit.uses_output(2):
+        edit.replace_output(2, edit.op("Cast", edit.op("Reciprocal", deviation), to=stash_type))
+    edit.replace(result)
 
 
 def _group_norm(edit: NodeEdit) -> None:
     """Opset 21 scales each channel, where the deprecated opset 18 scales each group."""
     groups, x = edit.attribute("num_groups"), edit.operand(0)
-    grouped = _normalized(edit, edit.op("Reshape", x, edit.constant([0, groups, -1])), [-1])
+    grouped = _normalized(edit, edit.op("Reshape", x, edit.constant([0, groups, -1])), [-1]).result
     if edit.opset == 20:
         grouped = edit.op("Reshape", grouped, edit.op("Shape", x))
         grouped = edit.op("Reshape", grouped, edit.constant([0, 0, -1]))

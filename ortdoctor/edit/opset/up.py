@@ -1,9 +1,11 @@
 """OpsetAdapters to the opset above, for operators whose meaning changed or that were withdrawn."""
 
-import onnx_ir as ir
-
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapters
+from ortdoctor.edit.opset.pooling import average_pool_up
+from ortdoctor.edit.opset.reshaping import reshaped
+from ortdoctor.edit.opset.resizing import state_sampling, upsample_to_resize
 from ortdoctor.edit.opset.spelt_out import SPELT_OUT
+from ortdoctor.edit.queries import size
 
 
 def _softmax(edit: NodeEdit) -> None:
@@ -13,7 +15,8 @@ def _softmax(edit: NodeEdit) -> None:
         edit.set_attribute("axis", -1)
         return
     flat = edit.op(edit.node.op_type, edit.op("Flatten", x, axis=axis), axis=-1)
-    edit.replace(edit.op("Reshape", flat, edit.op("Shape", x)))
+    kept = x.shape[:1] if x.shape is not None and axis == 1 else None
+    edit.replace(reshaped(edit, flat, edit.op("Shape", x), kept, x.shape))
 
 
 def _batch_norm(edit: NodeEdit) -> None:
@@ -21,30 +24,32 @@ def _batch_norm(edit: NodeEdit) -> None:
     edit.take_attribute("spatial")
 
 
-def _upsample(edit: NodeEdit) -> None:
-    edit.node.op_type = "Resize"
+def _batch_norm_mode(edit: NodeEdit) -> None:
+    if any(value.name for value in edit.node.outputs[1:]):
+        raise Blocked(f"is in training mode, which has other outputs at opset {edit.opset}")
+    edit.node.resize_outputs(1)
 
 
 def _scatter(edit: NodeEdit) -> None:
     edit.node.op_type = "ScatterElements"
 
 
-def _resize(edit: NodeEdit) -> None:
-    scales = edit.known(1)
-    if edit.attribute("mode", "nearest") == "nearest":
-        # Opset 10 rounds down along an axis that grows, and up along one that shrinks.
-        shrinks = scales is not None and scales.min() < 1
-        if scales is not None and shrinks and scales.max() > 1:
-            raise Blocked(f"both enlarges and shrinks, which opset {edit.opset} rounds otherwise")
-        edit.set_attribute("nearest_mode", "ceil" if shrinks else "floor")
-    edit.set_attribute("coordinate_transformation_mode", "asymmetric")
-    edit.set_input(2, edit.input(1))
-    edit.set_input(1, edit.constant([], ir.DataType.FLOAT))
+def refuse_undefined_mask(edit: NodeEdit) -> None:
+    if edit.uses_output(1):
+        raise Blocked("returns its mask, which has no defined value before opset 12")
+    edit.node.resize_outputs(1)
 
 
 def _split(edit: NodeEdit) -> None:
-    if edit.input(1) is None:
-        edit.set_attribute("num_outputs", len(edit.node.outputs))
+    """With `num_outputs`, ORT 1.22 refuses an axis of length 0."""
+    if edit.input(1) is not None:
+        return
+    axis, count = edit.attribute("axis", 0), len(edit.node.outputs)
+    if size(edit.operand(0), axis):
+        edit.set_attribute("num_outputs", count)
+    else:
+        lengths = edit.op("Gather", edit.op("Shape", edit.input(0)), edit.constant([axis] * count))
+        edit.set_input(1, edit.op("Div", lengths, edit.constant(count)))
 
 
 def _roi_align(edit: NodeEdit) -> None:
@@ -71,12 +76,16 @@ def _scan(edit: NodeEdit) -> None:
 UP: OpsetAdapters = {
     ("BatchNormalization", 9): _batch_norm,
     ("Scan", 9): _scan,
-    ("Upsample", 10): _upsample,
-    ("Resize", 11): _resize,
+    ("Upsample", 10): upsample_to_resize,
+    ("Dropout", 10): refuse_undefined_mask,
+    ("Resize", 11): state_sampling,
     ("Scatter", 11): _scatter,
+    ("Dropout", 12): refuse_undefined_mask,
     **{(op_type, 13): _softmax for op_type in ("Softmax", "LogSoftmax", "Hardmax")},
+    ("BatchNormalization", 14): _batch_norm_mode,
     ("RoiAlign", 16): _roi_align,
     ("Split", 18): _split,
+    ("AveragePool", 19): average_pool_up,
     ("DFT", 20): _dft,
     ("GridSample", 20): _grid_sample,
     ("HammingWindow", 29): _hamming,

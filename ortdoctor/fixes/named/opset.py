@@ -6,6 +6,7 @@ from ortdoctor.edit.opset.convert import (
     NEWEST_OPSET,
     OLDEST_OPSET,
     convert_opset,
+    gains_from_shapes,
     lower_ml_opset,
 )
 from ortdoctor.edit.refusal import Refusal
@@ -39,6 +40,7 @@ def raise_opset(draft: Draft) -> Applied | None:
     caveats = _convert(draft, asked)
     version = max(draft.skeleton.proto.ir_version, _fitting_ir_version(draft))
     draft.skeleton = with_ir_version(draft.skeleton, version)
+    _refuse_without_kernel(draft)
     return Applied(title=f"Convert from opset {old} to {asked}", warnings=caveats)
 
 
@@ -52,6 +54,8 @@ def lower_opset(draft: Draft) -> Applied | None:
     caveats = _convert(draft, opset)
     while not asked and (lower := _opset_with_kernels(draft)):
         opset, caveats = lower, caveats + _convert(draft, lower)
+    if asked:
+        _refuse_without_kernel(draft)
     return Applied(title=f"Convert from opset {old} to {opset}", warnings=caveats)
 
 
@@ -68,8 +72,20 @@ def _opset_with_kernels(draft: Draft) -> int | None:
     return version - 1 if version >= _FIRST_PATCHY_OPSET else None
 
 
+def _refuse_without_kernel(draft: Draft) -> None:
+    """A valid node can still lack a kernel, for its type or its opset. Only ORT can tell."""
+    if not draft.job.original_loads:  # A later fix may yet remove the node.
+        return
+    failure = load_failure(draft.job.worker, draft.skeleton)
+    if failure and meaning_of(failure).kind == "no-kernel":
+        release, opset = draft.job.limits.ort_version, opset_of(draft.skeleton.proto)
+        raise Refusal(f"ORT {release} has no kernel for a node at opset {opset}.", failure.message)
+
+
 def _convert(draft: Draft, opset: int) -> list[str]:
     before = draft.skeleton
+    if gains_from_shapes(draft.edit(), opset):
+        draft.deepen_shapes(_INFERENCE_LIMIT_S)
     try:
         caveats = convert_opset(draft.edit(), opset)
     except Refusal:  # It may only need a rank, or an operand that can be worked out.
