@@ -352,7 +352,8 @@ def opset_group_norm(g: GraphBuilder) -> str:
     groups = g.random.choice([1, 2, 4])
     scale, bias = (g.weights(4 if g.opset >= 21 else groups) for _ in range(2))
     x = _image(g) if g.chance(0.7) else g.tensor("batch", 4)
-    return g.op("GroupNormalization", x, scale, bias, num_groups=groups)
+    x = g.op("Sin", x)  # ORT's own variance loses its digits far from zero.
+    return g.op("GroupNormalization", x, scale, bias, num_groups=groups, epsilon=0.1)
 
 
 @_since(20)
@@ -362,10 +363,25 @@ def opset_gelu(g: GraphBuilder) -> str:
 
 @_since(23)
 def opset_attention(g: GraphBuilder) -> str:
-    """It stands for the operators that are replaced by their bodies."""
     heads = g.random.choice([1, 2])
-    query = g.input("batch", 2, "tokens", 4)
-    keys, values = (g.input("batch", heads, "keys", 4) for _ in range(2))
+    query, keys = g.input(2, 2, "tokens", 4), g.input(2, heads, "keys", 4)
+    values = g.op("Sin", keys)
     mask = [g.input("tokens", "keys", dtype=g.random.choice([bool, np.float32]))]
     options = _some(g, is_causal=(23, [1]), scale=(23, [0.01]))
     return g.op("Attention", query, keys, values, *mask[: g.random.randrange(2)], **options)
+
+
+@_since(23)
+def opset_rotary_embedding(g: GraphBuilder) -> str:
+    x, angles = g.input("batch", 2, 3, 4), g.input("batch", 3, 2)
+    tables = g.op("Cos", angles), g.op("Sin", angles)
+    return g.op("RotaryEmbedding", x, *tables, **_some(g, interleaved=(23, [1])))
+
+
+@_since(20)
+def opset_affine_grid(g: GraphBuilder) -> str:
+    count = g.random.randint(2, 3)
+    theta = g.input("batch", count, count + 1)
+    rest = _operand(g, [1, *g.random.choices([1, 2, 5], k=count)])
+    sizes = g.op("Concat", g.op("Shape", theta, end=1), rest, axis=0)
+    return g.op("AffineGrid", theta, sizes, **_some(g, align_corners=(20, [1])))

@@ -7,7 +7,23 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 from onnx_ir.passes.common import InlinePass
 
+from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit
+
 _DOMAIN = "ortdoctor.bodies"
+
+
+def refuse_masked_scores(edit: NodeEdit) -> None:
+    """Attention's body masks with -inf, and ORT's kernel with the lowest float.
+
+    ORT itself runs the body from opset 25 on.
+    """
+    if edit.node.op_type != "Attention" or not edit.uses_output(3):
+        return
+    mask = edit.input(3)
+    adds_mask = mask is None or (mask.dtype is not None and mask.dtype.is_floating_point())
+    fills = edit.attribute("is_causal") or edit.input(6) or not adds_mask
+    if fills and edit.attribute("qk_matmul_output_mode") in (1, 2):
+        raise Blocked("returns masked scores, which ORT fills otherwise at another opset")
 
 
 def inline_bodies(model: ir.Model, nodes: dict[ir.Node, OpSchema]) -> int:

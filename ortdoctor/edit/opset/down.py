@@ -7,6 +7,7 @@ attributes and inputs are unused.
 import numpy as np
 import onnx_ir as ir
 
+from ortdoctor.edit.opset.bodies import refuse_masked_scores
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter, OpsetAdapters
 from ortdoctor.edit.opset.operands import REDUCTIONS
 from ortdoctor.edit.opset.pooling import average_pool_down
@@ -188,6 +189,13 @@ def _dropout(edit: NodeEdit) -> None:
     edit.node.resize_outputs(1)
 
 
+def _clip_bounds(edit: NodeEdit) -> None:
+    """Where the bounds cross, the upper one wins. ORT refuses that before opset 11."""
+    low, high = edit.known(1), edit.known(2)
+    if low is not None and high is not None and low > high:
+        edit.set_input(1, edit.input(2))
+
+
 def _gemm(edit: NodeEdit) -> None:
     if edit.input(2) is None:
         edit.set_input(2, edit.constant([0], edit.dtype()))
@@ -248,6 +256,7 @@ DOWN: OpsetAdapters = {
     ("Scan", 9): _scan,
     ("Dropout", 10): refuse_undefined_mask,
     ("Slice", 10): _slice_steps,
+    ("Clip", 11): _clip_bounds,
     ("Gemm", 11): _gemm,
     ("If", 11): _branches_of_one_shape,
     ("Slice", 11): _slice_axes,
@@ -279,6 +288,7 @@ DOWN: OpsetAdapters = {
     ("GridSample", 20): _grid_sample,
     ("QuantizeLinear", 21): _quantized_type,
     ("Cast", 24): _drop_saturation,
+    ("Attention", 25): refuse_masked_scores,
     ("Mod", 28): _mod,
     ("Gemm", 29): _gemm_rank,
     ("HammingWindow", 29): _hamming,

@@ -1,6 +1,6 @@
 """Reshapes that also hold for empty tensors. Before opset 14, a size of 0 means "as the input"."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
@@ -12,67 +12,72 @@ ALLOWZERO_OPSET = 14
 Sizes = Sequence[int | ir.SymbolicDim] | ir.Shape
 
 
-def reshaped(
-    edit: NodeEdit, x: ir.Value, shape: ir.Value, old: Sizes | None, new: Sizes | None
-) -> ir.Value:
-    """`x` in this shape, where 0 means 0. `old` and `new` are what is known of the two shapes."""
-    if edit.opset >= ALLOWZERO_OPSET:
-        return edit.op("Reshape", x, shape, allowzero=1)
-    if _zeros_copy_zeros(old, new):
-        return edit.op("Reshape", x, shape)
-    fixed = [size if _is_positive(size) else -1 for size in new or ()]
-    if fixed.count(-1) == 1:
-        return edit.op("Reshape", x, edit.constant(fixed))
-    # Broadcasting puts a 0 wherever the shape has one, for the last Reshape to copy.
-    is_filled = edit.op("Cast", edit.op("Cast", shape, to=ir.DataType.BOOL), to=ir.DataType.INT64)
+def constant_shape(old: Sizes | None, new: Sizes | None) -> list[int] | None:
+    """A shape for Reshape that always leads from `old` to `new`, if enough is known of them."""
+    if new is None:
+        return None
+    sizes = [size if isinstance(size, int) and size > 0 else -1 for size in new]
+    unknown = [axis for axis, size in enumerate(sizes) if size == -1]
+    kept = {axis: size for axis, size in enumerate(old or ()) if _is_named(size)}
+    if all(axis in kept and kept[axis] == new[axis] for axis in unknown):
+        return [max(size, 0) for size in sizes]
+    return sizes if len(unknown) == 1 else None
+
+
+def reshaped(edit: NodeEdit, x: ir.Value, shape: ir.Value) -> ir.Value:
+    """`x` in this shape, where 0 means 0. It costs a copy."""
     flat = edit.op("Reshape", x, edit.constant([-1]))
-    return edit.op("Reshape", edit.op("Expand", flat, is_filled), shape)
-
-
-def drop_allowzero(edit: NodeEdit) -> None:
-    x, shape = edit.operand(0), edit.operand(1)
-    if not edit.take_attribute("allowzero") or _has_no_zero(shape):
-        return
-    known = edit.known(1)
-    new = edit.node.outputs[0].shape if known is None else known.tolist()
-    if not _zeros_copy_zeros(x.shape, new):
-        edit.replace(reshaped(edit, x, shape, x.shape, new))
+    # Broadcasting puts a 0 wherever the shape has one, for the last Reshape to copy.
+    return edit.op("Reshape", edit.op("Expand", flat, _is_filled(edit, shape)), shape)
 
 
 def may_reshape_to_zero(node: ir.Node) -> bool:
     if not (is_op(node, "Reshape") and node.attributes.get_int("allowzero")):
         return False
-    return not _has_no_zero(node.inputs[1])
+    shape = stored_tensor(node.inputs[1])
+    return shape is None or not shape.numpy().all()
 
 
-def _has_no_zero(shape: ir.Value | None) -> bool:
-    """With `allowzero`, a shape may not hold both -1 and 0."""
-    if (tensor := stored_tensor(shape)) is not None:
-        return bool(tensor.numpy().all())
-    return -1 in _constant_sizes(shape)
+def drop_allowzero(edit: NodeEdit) -> None:
+    x, shape = edit.operand(0), edit.operand(1)
+    if not may_reshape_to_zero(edit.node):
+        edit.take_attribute("allowzero")
+    elif (sizes := constant_shape(x.shape, edit.node.outputs[0].shape)) is not None:
+        edit.take_attribute("allowzero")
+        edit.set_input(1, edit.constant(sizes))
+    else:
+        plain = shape if _is_never_negative(shape) else _without_rest_if_empty(edit, x, shape)
+        edit.replace(reshaped(edit, x, plain))
 
 
-def _constant_sizes(shape: ir.Value | None) -> Iterator[int]:
-    if (tensor := stored_tensor(shape)) is not None:
-        yield from tensor.numpy().ravel().tolist()
-    elif node := produced_by(shape, "Concat"):
-        for part in node.inputs:
-            yield from _constant_sizes(part)
-    elif node := produced_by(shape, "Unsqueeze"):
-        yield from _constant_sizes(node.inputs[0])
+def _without_rest_if_empty(edit: NodeEdit, x: ir.Value, shape: ir.Value) -> ir.Value:
+    """ONNX forbids a -1 beside a 0, but ORT 1.32 works it out from the sizes that are not 0."""
+    one = edit.constant(1)
+
+    def product_of_others(sizes: ir.Value) -> ir.Value:
+        ones_for_zeros = edit.op("Sub", one, _is_filled(edit, sizes))
+        return edit.op("ReduceProd", edit.op("Add", edit.op("Abs", sizes), ones_for_zeros))
+
+    rest = edit.op("Div", product_of_others(edit.op("Shape", x)), product_of_others(shape))
+    has_zero = edit.op("Sub", one, edit.op("ReduceProd", _is_filled(edit, shape)))
+    is_rest = edit.op("Cast", edit.op("Equal", shape, edit.constant(-1)), to=ir.DataType.INT64)
+    change = edit.op("Mul", edit.op("Add", rest, one), has_zero)
+    return edit.op("Add", shape, edit.op("Mul", is_rest, change))
 
 
-def _zeros_copy_zeros(old: Sizes | None, new: Sizes | None) -> bool:
-    kept = {axis: size for axis, size in enumerate(old or ()) if _is_known(size)}
-    return new is not None and all(
-        _is_positive(size) or (axis in kept and kept[axis] == size) for axis, size in enumerate(new)
-    )
-
-
-def _is_known(size: int | ir.SymbolicDim) -> bool:
-    """Whether it has a number or a name, by which to compare it."""
+def _is_named(size: int | ir.SymbolicDim) -> bool:
     return isinstance(size, int) or size.value is not None
 
 
-def _is_positive(size: int | ir.SymbolicDim) -> bool:
-    return isinstance(size, int) and size > 0
+def _is_filled(edit: NodeEdit, sizes: ir.Value) -> ir.Value:
+    return edit.op("Cast", edit.op("Cast", sizes, to=ir.DataType.BOOL), to=ir.DataType.INT64)
+
+
+def _is_never_negative(sizes: ir.Value | None) -> bool:
+    if (tensor := stored_tensor(sizes)) is not None:
+        return bool((tensor.numpy() >= 0).all())
+    if node := produced_by(sizes, "Concat", "Mul", "Add"):
+        return all(map(_is_never_negative, node.inputs))
+    if node := produced_by(sizes, "Gather", "Slice", "Squeeze", "Unsqueeze", "Reshape"):
+        return _is_never_negative(node.inputs[0])
+    return produced_by(sizes, "Shape") is not None

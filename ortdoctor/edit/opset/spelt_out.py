@@ -1,7 +1,7 @@
 """Newer operators, written with older ones.
 
 ONNX defines most of them as functions, and those bodies are inlined instead. These have no body,
-or one that ONNX Runtime would not fuse back into a single kernel.
+a faulty one, or one that ONNX Runtime would not fuse back into a single kernel.
 """
 
 import math
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ortdoctor.edit.opset.node_edit import NodeEdit, OpsetAdapters
+from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapters
+from ortdoctor.edit.queries import size
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
@@ -103,6 +104,33 @@ def _trilu(edit: NodeEdit) -> None:
         edit.replace(edit.op("Where", kept, x, edit.constant(0, edit.dtype())))
 
 
+def _affine_grid(edit: NodeEdit) -> None:
+    """ONNX's body fails on a batch of one."""
+    theta, sizes, dtype = edit.operand(0), edit.operand(1), edit.dtype()
+    if (count := size(theta, 1) or (size(sizes, 0) or 2) - 2) == 0:
+        raise Blocked("has an unknown number of axes")
+    one, two = edit.constant(1, dtype), edit.constant(2, dtype)
+
+    def column(position: int) -> ir.Value:
+        values = edit.op("Gather", theta, edit.constant(position), axis=2)
+        return edit.op("Unsqueeze", values, edit.constant(range(1, count + 1)))
+
+    grid = column(count)
+    for position in range(count):  # From the last axis to the first.
+        length = edit.op("Gather", sizes, edit.constant(count + 1 - position))
+        steps = edit.op("Range", edit.constant(0), length, edit.constant(1))
+        steps, length = (edit.op("Cast", value, to=dtype) for value in (steps, length))
+        last = edit.op("Sub", length, one)
+        if edit.attribute("align_corners"):  # ORT puts a single point at 1.
+            to_end = edit.op("Mul", edit.op("Sub", last, steps), two)
+            places = edit.op("Sub", one, edit.op("Div", to_end, edit.op("Max", last, one)))
+        else:
+            places = edit.op("Div", edit.op("Sub", edit.op("Mul", steps, two), last), length)
+        places = edit.op("Unsqueeze", places, edit.constant(range(1, position + 2)))
+        grid = edit.op("Add", grid, edit.op("Mul", places, column(position)))
+    edit.replace(grid)
+
+
 def _cast_like(edit: NodeEdit) -> None:
     edit.replace(edit.op("Cast", edit.input(0), to=edit.dtype(1)))
 
@@ -112,6 +140,7 @@ SPELT_OUT: OpsetAdapters = {
     ("CastLike", 15): _cast_like,
     ("LayerNormalization", 17): _layer_norm,
     ("GroupNormalization", 18): _group_norm,
+    ("AffineGrid", 20): _affine_grid,
     ("Gelu", 20): _gelu,
     ("GroupNormalization", 21): _group_norm,
     ("RMSNormalization", 23): _layer_norm,

@@ -1,8 +1,9 @@
 """OpsetAdapters to the opset above, for operators whose meaning changed or that were withdrawn."""
 
+from ortdoctor.edit.opset.bodies import refuse_masked_scores
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapters
 from ortdoctor.edit.opset.pooling import average_pool_up
-from ortdoctor.edit.opset.reshaping import reshaped
+from ortdoctor.edit.opset.reshaping import constant_shape, reshaped
 from ortdoctor.edit.opset.resizing import state_sampling, upsample_to_resize
 from ortdoctor.edit.opset.spelt_out import SPELT_OUT
 from ortdoctor.edit.queries import size
@@ -16,7 +17,10 @@ def _softmax(edit: NodeEdit) -> None:
         return
     flat = edit.op(edit.node.op_type, edit.op("Flatten", x, axis=axis), axis=-1)
     kept = x.shape[:1] if x.shape is not None and axis == 1 else None
-    edit.replace(reshaped(edit, flat, edit.op("Shape", x), kept, x.shape))
+    if (sizes := constant_shape(kept, x.shape)) is None:
+        edit.replace(reshaped(edit, flat, edit.op("Shape", x)))
+    else:
+        edit.replace(edit.op("Reshape", flat, edit.constant(sizes)))
 
 
 def _batch_norm(edit: NodeEdit) -> None:
@@ -88,6 +92,7 @@ UP: OpsetAdapters = {
     ("AveragePool", 19): average_pool_up,
     ("DFT", 20): _dft,
     ("GridSample", 20): _grid_sample,
+    ("Attention", 25): refuse_masked_scores,
     ("HammingWindow", 29): _hamming,
     ("GroupNormalization", 21): SPELT_OUT["GroupNormalization", 18],
 }

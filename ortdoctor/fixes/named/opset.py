@@ -88,10 +88,13 @@ def _convert(draft: Draft, opset: int) -> list[str]:
         draft.deepen_shapes(_INFERENCE_LIMIT_S)
     try:
         caveats = convert_opset(draft.edit(), opset)
-    except Refusal:  # It may only need a rank, or an operand that can be worked out.
+    except Refusal as refusal:  # It may only need a rank, or an operand that can be worked out.
         draft.skeleton = before
         draft.deepen_shapes(_INFERENCE_LIMIT_S)
-        fold_constants(draft.edit())
+        try:
+            fold_constants(draft.edit())
+        except RuntimeError:  # onnxscript fails on some valid nodes.
+            raise refusal from None
         caveats = convert_opset(draft.edit(), opset)
     drop_unused_imports(draft.skeleton.proto)
     return caveats

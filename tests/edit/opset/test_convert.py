@@ -156,11 +156,6 @@ def test_axes_that_depend_on_the_data_block():
         converted(model_of(body, 18), 17)
 
 
-def test_a_dynamic_reshape_that_loses_allowzero_comes_with_a_caveat():
-    _, caveats = converted(model_of("s = Shape (x) y = Reshape <allowzero = 1> (x, s)", 14), 13)
-    assert "empty tensor" in caveats[0]
-
-
 def test_an_opset_that_onnx_does_not_know_is_lowered_with_a_caveat():
     result, caveats = converted(model_of("y = Relu (x)", NEWEST_OPSET + 3), 17)
     assert run(result, noise_for(result))["y"].min() == 0
