@@ -230,7 +230,7 @@ def opset_pow(g: GraphBuilder) -> str:
 
 @_since(12)
 def opset_constant(g: GraphBuilder) -> str:
-    value = g.random.choice([{"value_float": 1.5}, {"value_floats": [2.5]}])
+    value: dict[str, Any] = {"value_float": 1.5} if g.chance(0.5) else {"value_floats": [2.5]}
     return g.op("Mul", _data(g), g.op("Constant", **value))
 
 
@@ -263,7 +263,7 @@ def opset_scatter(g: GraphBuilder) -> str:
 @_since(10)
 def opset_roi_align(g: GraphBuilder) -> str:
     options = _some(g, coordinate_transformation_mode=(16, ["output_half_pixel"]))
-    boxes = g.constant(np.float32([[0, 0, 2.5, 3], [1, 1, 1.2, 1.1]]))
+    boxes = g.constant(np.array([[0, 0, 2.5, 3], [1, 1, 1.2, 1.1]], np.float32))
     return g.op("RoiAlign", g.tensor(1, 2, 5, 6), boxes, g.ints(0, 0), output_width=2, **options)
 
 

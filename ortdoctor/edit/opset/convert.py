@@ -14,7 +14,6 @@ from ortdoctor.edit.opset.bodies import inline_bodies, refuse_masked_scores
 from ortdoctor.edit.opset.down import DOWN, non_negative_axes
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
 from ortdoctor.edit.opset.operands import move_to_attributes, move_to_inputs
-from ortdoctor.edit.opset.reshaping import ALLOWZERO_OPSET, may_reshape_to_zero
 from ortdoctor.edit.opset.schemas import check_node, drop_new_defaults, schema_at
 from ortdoctor.edit.opset.spelt_out import SPELT_OUT
 from ortdoctor.edit.opset.up import UP
@@ -46,11 +45,6 @@ def convert_opset(model: ir.Model, target: int) -> list[str]:
     conversion.refuse_if_blocked()
     RemoveUnusedNodesPass()(model)
     return caveats
-
-
-def gains_from_shapes(model: ir.Model, target: int) -> bool:
-    """Whether deeper shapes can spare the result a guard against empty tensors."""
-    return target < ALLOWZERO_OPSET and any(map(may_reshape_to_zero, model.graph.all_nodes()))
 
 
 def lower_ml_opset(model: ir.Model, target: int) -> None:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from ortdoctor.edit.opset.node_edit import NodeEdit
-from ortdoctor.edit.queries import is_op, produced_by, stored_tensor
-
-ALLOWZERO_OPSET = 14
+from ortdoctor.edit.queries import produced_by, stored_tensor
 
 Sizes = Sequence[int | ir.SymbolicDim] | ir.Shape
 
@@ -31,19 +29,11 @@ def reshaped(edit: NodeEdit, x: ir.Value, shape: ir.Value) -> ir.Value:
     return edit.op("Reshape", edit.op("Expand", flat, _is_filled(edit, shape)), shape)
 
 
-def may_reshape_to_zero(node: ir.Node) -> bool:
-    if not (is_op(node, "Reshape") and node.attributes.get_int("allowzero")):
-        return False
-    shape = stored_tensor(node.inputs[1])
-    return shape is None or not shape.numpy().all()
-
-
 def drop_allowzero(edit: NodeEdit) -> None:
-    x, shape = edit.operand(0), edit.operand(1)
-    if not may_reshape_to_zero(edit.node):
-        edit.take_attribute("allowzero")
-    elif (sizes := constant_shape(x.shape, edit.node.outputs[0].shape)) is not None:
-        edit.take_attribute("allowzero")
+    x, shape, known = edit.operand(0), edit.operand(1), edit.known(1)
+    if not edit.take_attribute("allowzero") or (known is not None and known.all()):
+        return
+    if (sizes := constant_shape(x.shape, edit.node.outputs[0].shape)) is not None:
         edit.set_input(1, edit.constant(sizes))
     else:
         plain = shape if _is_never_negative(shape) else _without_rest_if_empty(edit, x, shape)

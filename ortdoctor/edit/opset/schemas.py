@@ -74,4 +74,5 @@ def _spelling(kind: ir.TypeProtocol, tensor: str = "tensor({})") -> str:
     if isinstance(kind, ir.SequenceType | ir.OptionalType):
         container = "seq" if isinstance(kind, ir.SequenceType) else "optional"
         return f"{container}({_spelling(kind.elem_type, tensor)})"
+    assert kind.dtype is not None
     return tensor.format(kind.dtype.name.lower())

@@ -6,7 +6,6 @@ from ortdoctor.edit.opset.convert import (
     NEWEST_OPSET,
     OLDEST_OPSET,
     convert_opset,
-    gains_from_shapes,
     lower_ml_opset,
 )
 from ortdoctor.edit.refusal import Refusal
@@ -84,8 +83,6 @@ def _refuse_without_kernel(draft: Draft) -> None:
 
 def _convert(draft: Draft, opset: int) -> list[str]:
     before = draft.skeleton
-    if gains_from_shapes(draft.edit(), opset):
-        draft.deepen_shapes(_INFERENCE_LIMIT_S)
     try:
         caveats = convert_opset(draft.edit(), opset)
     except Refusal as refusal:  # It may only need a rank, or an operand that can be worked out.

@@ -86,11 +86,17 @@ def test_a_constant_shape_keeps_its_zeros():
     assert_same(model, 13, (2, 0, 4))
 
 
-def test_splitting_heads_needs_no_guard_against_empty_tensors():
+def test_splitting_heads_takes_empty_tensors():
     body = """lead = Shape <end = 2> (x) s = Concat <axis = 0> (lead, heads)
         y = Reshape <allowzero = 1> (x, s)"""
     model = model_of(body, 18, "float[a,b,8] x", heads=integers(2, 4))
-    assert operators(assert_same(model, 13, (2, 3, 8), (0, 3, 8), (2, 0, 8))) == ["Reshape"]
+    assert_same(model, 13, (2, 3, 8), (0, 3, 8), (2, 0, 8))
+
+
+def test_one_free_axis_needs_no_guard_against_empty_tensors():
+    model = model_of("y = Softmax <axis = 1> (x)", 11, "float[2,b,4] x")
+    result = assert_same(model, 13, (2, 3, 4), (2, 0, 4))
+    assert operators(result) == ["Flatten", "Softmax", "Reshape"]
 
 
 @pytest.mark.parametrize("axis", [0, 1])
