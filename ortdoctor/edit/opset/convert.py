@@ -24,6 +24,8 @@ NEWEST_OPSET = onnx.defs.onnx_opset_version()
 ML_DOMAIN = "ai.onnx.ml"
 
 _SPELT_OUT_TYPES = {op_type for op_type, _ in SPELT_OUT}
+_STRICTER_BELOW = {("Attention", 25)}
+"""ORT runs the body here, and below it a kernel that refuses empty sequences."""
 
 
 def convert_opset(model: ir.Model, target: int) -> list[str]:
@@ -80,9 +82,9 @@ class _Conversion:
 
     def step_down(self, target: int) -> None:
         opset = self.opset
-        for node in self._absent_at(target):
+        for node in self._to_inline(target):
             self.adapt(node, opset, refuse_masked_scores)
-        while inline_bodies(self.model, self._absent_at(target)):
+        while inline_bodies(self.model, self._to_inline(target)):
             refresh_shapes(self.model)
         for node, schema in self.changed_by(opset).items():
             key = (node.op_type, opset)
@@ -114,12 +116,13 @@ class _Conversion:
         if self.blockers:
             raise blocked_by((node.name or "", why) for node, why in self.blockers.items())
 
-    def _absent_at(self, target: int) -> dict[ir.Node, OpSchema]:
+    def _to_inline(self, target: int) -> dict[ir.Node, OpSchema]:
         """A body is taken from the node's own opset, where it has all of the node's features."""
         return {
             node: schema
             for node, schema in self.changed_by(self.opset).items()
-            if not schema_at(node.op_type, target) and node.op_type not in _SPELT_OUT_TYPES
+            if (node.op_type, self.opset) in _STRICTER_BELOW
+            or not (schema_at(node.op_type, target) or node.op_type in _SPELT_OUT_TYPES)
         }
 
     def _arrive(self, opset: int) -> None:

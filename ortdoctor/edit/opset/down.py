@@ -7,7 +7,6 @@ attributes and inputs are unused.
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.edit.opset.bodies import refuse_masked_scores
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter, OpsetAdapters
 from ortdoctor.edit.opset.operands import REDUCTIONS
 from ortdoctor.edit.opset.pooling import average_pool_down
@@ -288,7 +287,6 @@ DOWN: OpsetAdapters = {
     ("GridSample", 20): _grid_sample,
     ("QuantizeLinear", 21): _quantized_type,
     ("Cast", 24): _drop_saturation,
-    ("Attention", 25): refuse_masked_scores,
     ("Mod", 28): _mod,
     ("Gemm", 29): _gemm_rank,
     ("HammingWindow", 29): _hamming,

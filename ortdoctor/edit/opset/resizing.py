@@ -40,18 +40,25 @@ def _nearest_both_ways(edit: NodeEdit) -> ir.Value:
     ORT only copies if no size changes, whatever the scales. So that the second step changes a size
     whenever the original does, it doubles the axes that shrank, and a third halves them.
     """
-    scales, one = edit.operand(1), edit.constant(1, _FLOAT)
-    shrinks, no_region = edit.op("Less", scales, one), edit.constant([], _FLOAT)
-    result = edit.operand(0)
+    result, no_region = edit.operand(0), edit.constant([], _FLOAT)
     for if_shrinking, otherwise, rounding in (
-        (scales, one, "ceil"),
-        (edit.constant(2, _FLOAT), scales, "floor"),
-        (edit.constant(0.5, _FLOAT), one, "floor"),
+        (None, 1, "ceil"),
+        (2, None, "floor"),
+        (0.5, 1, "floor"),
     ):
-        step = edit.op("Where", shrinks, if_shrinking, otherwise)
+        scales = _scales_with(edit, if_shrinking, otherwise)
         sampling = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
-        result = edit.like(edit.node, result, no_region, step, **sampling)
+        result = edit.like(edit.node, result, no_region, scales, **sampling)
     return result
+
+
+def _scales_with(edit: NodeEdit, if_shrinking: float | None, otherwise: float | None) -> ir.Value:
+    """The scales, with these in their place. None keeps a scale."""
+    if (known := edit.known(1)) is not None:
+        return edit.constant(np.where(known < 1, if_shrinking or known, otherwise or known), _FLOAT)
+    scales = edit.operand(1)
+    choices = (edit.constant(new, _FLOAT) if new else scales for new in (if_shrinking, otherwise))
+    return edit.op("Where", edit.op("Less", scales, edit.constant(1, _FLOAT)), *choices)
 
 
 def keep_only_scales(edit: NodeEdit) -> None:

@@ -196,6 +196,11 @@ def test_an_affine_grid_takes_any_batch(sizes, align_corners):
     assert_same(model_of(body, 20, s=integers(*sizes)), 13, theta)
 
 
+def test_a_lowered_attention_still_takes_an_empty_sequence():
+    model = model_of("y = Attention (x, w, w)", 25, "float[1,2,a,4] x", w=noise(1, 2, 3, 4))
+    assert_same(model, 23, (1, 2, 5, 4), (1, 2, 0, 4))
+
+
 def test_a_sequence_map_becomes_a_loop():
     body = """parts = SplitToSequence (x)
         mapped = SequenceMap <body = f (float[?,?,?] p) => (float[?,?,?] q) { q = Neg (p) }> (parts)
