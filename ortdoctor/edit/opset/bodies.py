@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 from onnx_ir.passes.common import InlinePass
 
-from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit
+from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
 
 _DOMAIN = "ortdoctor.bodies"
 
@@ -17,13 +17,27 @@ def refuse_masked_scores(edit: NodeEdit) -> None:
 
     ORT itself runs the body from opset 25 on.
     """
-    if edit.node.op_type != "Attention" or not edit.uses_output(3):
+    if not edit.uses_output(3):
         return
     mask = edit.input(3)
     adds_mask = mask is None or (mask.dtype is not None and mask.dtype.is_floating_point())
     fills = edit.attribute("is_causal") or edit.input(6) or not adds_mask
     if fills and edit.attribute("qk_matmul_output_mode") in (1, 2):
         raise Blocked("returns masked scores, which ORT fills otherwise at another opset")
+
+
+def _scalar_operands(edit: NodeEdit) -> None:
+    """ORT's Range also takes vectors of one element, and its body does not."""
+    for position in range(3):
+        if (shape := edit.operand(position).shape) is None or len(shape):
+            edit.set_input(position, edit.op("Reshape", edit.input(position), edit.constant([])))
+
+
+BEFORE_BODY: dict[str, OpsetAdapter] = {
+    "Attention": refuse_masked_scores,
+    "Range": _scalar_operands,
+}
+"""For operators whose body is not all that ORT's kernel does."""
 
 
 def inline_bodies(model: ir.Model, nodes: dict[ir.Node, OpSchema]) -> int:

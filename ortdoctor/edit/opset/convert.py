@@ -10,7 +10,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from ortdoctor.edit.editable import refresh_shapes
 from ortdoctor.edit.editor import Editor
-from ortdoctor.edit.opset.bodies import inline_bodies, refuse_masked_scores
+from ortdoctor.edit.opset.bodies import BEFORE_BODY, inline_bodies
 from ortdoctor.edit.opset.down import DOWN, non_negative_axes
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
 from ortdoctor.edit.opset.operands import move_to_attributes, move_to_inputs
@@ -83,7 +83,7 @@ class _Conversion:
     def step_down(self, target: int) -> None:
         opset = self.opset
         for node in self._to_inline(target):
-            self.adapt(node, opset, refuse_masked_scores)
+            self.adapt(node, opset, BEFORE_BODY.get(node.op_type))
         while inline_bodies(self.model, self._to_inline(target)):
             refresh_shapes(self.model)
         for node, schema in self.changed_by(opset).items():

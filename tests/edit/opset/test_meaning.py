@@ -201,6 +201,12 @@ def test_a_lowered_attention_still_takes_an_empty_sequence():
     assert_same(model, 23, (1, 2, 5, 4), (1, 2, 0, 4))
 
 
+def test_a_range_up_to_a_vector_becomes_a_loop():
+    body = "y = Range (zero, limit, one)"
+    model = model_of(body, 11, "int64[n] limit", "int64 y", zero=np.int64(0), one=np.int64(1))
+    assert_same(model, 10, {"limit": integers(5)}, {"limit": integers(0)})
+
+
 def test_a_sequence_map_becomes_a_loop():
     body = """parts = SplitToSequence (x)
         mapped = SequenceMap <body = f (float[?,?,?] p) => (float[?,?,?] q) { q = Neg (p) }> (parts)
