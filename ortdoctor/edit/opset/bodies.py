@@ -7,7 +7,37 @@ import onnx_ir as ir
 from onnx.defs import OpSchema
 from onnx_ir.passes.common import InlinePass
 
+from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
+
 _DOMAIN = "ortdoctor.bodies"
+
+
+def refuse_masked_scores(edit: NodeEdit) -> None:
+    """Attention's body masks with -inf, and ORT's kernel with the lowest float.
+
+    ORT itself runs the body from opset 25 on.
+    """
+    if not edit.uses_output(3):
+        return
+    mask = edit.input(3)
+    adds_mask = mask is None or (mask.dtype is not None and mask.dtype.is_floating_point())
+    fills = edit.attribute("is_causal") or edit.input(6) or not adds_mask
+    if fills and edit.attribute("qk_matmul_output_mode") in (1, 2):
+        raise Blocked("returns masked scores, which ORT fills otherwise at another opset")
+
+
+def _scalar_operands(edit: NodeEdit) -> None:
+    """ORT's Range also takes vectors of one element, and its body does not."""
+    for position in range(3):
+        if (shape := edit.operand(position).shape) is None or len(shape):
+            edit.set_input(position, edit.op("Reshape", edit.input(position), edit.constant([])))
+
+
+BEFORE_BODY: dict[str, OpsetAdapter] = {
+    "Attention": refuse_masked_scores,
+    "Range": _scalar_operands,
+}
+"""For operators whose body is not all that ORT's kernel does."""
 
 
 def inline_bodies(model: ir.Model, nodes: dict[ir.Node, OpSchema]) -> int:
@@ -33,7 +63,10 @@ def _call_instead(node: ir.Node, schema: OpSchema, body: onnx.FunctionProto) -> 
     del body.opset_import[:]
     defaults = (attribute.default_value for attribute in schema.attributes.values())
     attributes = {d.name: ir.serde.deserialize_attribute(d) for d in defaults if d.type}
-    attributes.update(node.attributes)
+    # A body that runs a subgraph has its own copy of it.
+    attributes.update(
+        (name, one) for name, one in node.attributes.items() if one.type != ir.AttributeType.GRAPH
+    )
     call = ir.node(
         body.name, node.inputs, attributes, domain=_DOMAIN, num_outputs=len(wanted), name=node.name
     )

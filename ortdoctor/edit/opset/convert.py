@@ -10,7 +10,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from ortdoctor.edit.editor import Editor
 from ortdoctor.edit.inference import infer_shapes
-from ortdoctor.edit.opset.bodies import inline_bodies
+from ortdoctor.edit.opset.bodies import BEFORE_BODY, inline_bodies
 from ortdoctor.edit.opset.down import DOWN, non_negative_axes
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter
 from ortdoctor.edit.opset.operands import move_to_attributes, move_to_inputs
@@ -24,14 +24,16 @@ NEWEST_OPSET = onnx.defs.onnx_opset_version()
 ML_DOMAIN = "ai.onnx.ml"
 
 _SPELT_OUT_TYPES = {op_type for op_type, _ in SPELT_OUT}
+_STRICTER_BELOW = {("Attention", 25)}
+"""ORT runs the body here, and below it a kernel that refuses empty sequences."""
 
 
 def convert_opset(model: ir.Model, target: int) -> list[str]:
     """Convert in place, and return the caveats. A Refusal names every node that blocks the way."""
-    conversion = _Conversion(model)
+    conversion, caveats = _Conversion(model), []
     if (source := conversion.opset) > NEWEST_OPSET:
         model.opset_imports[""] = NEWEST_OPSET
-        conversion.caveats.add(
+        caveats.append(
             f"The installed onnx knows opsets up to {NEWEST_OPSET}, so the operators of opset "
             f"{source} are taken to mean what they do there."
         )
@@ -44,7 +46,7 @@ def convert_opset(model: ir.Model, target: int) -> list[str]:
             conversion.adapt(node, target, lambda edit: check_node(edit.node, target))
     conversion.refuse_if_blocked()
     RemoveUnusedNodesPass()(model)
-    return sorted(conversion.caveats)
+    return caveats
 
 
 def lower_ml_opset(model: ir.Model, target: int) -> None:
@@ -60,7 +62,6 @@ def lower_ml_opset(model: ir.Model, target: int) -> None:
 class _Conversion:
     model: ir.Model
     blockers: dict[ir.Node, str] = field(default_factory=dict)
-    caveats: set[str] = field(default_factory=set)
     added_nodes: bool = False
 
     @cached_property
@@ -81,7 +82,9 @@ class _Conversion:
 
     def step_down(self, target: int) -> None:
         opset = self.opset
-        while inline_bodies(self.model, self._absent_at(target)):
+        for node in self._to_inline(target):
+            self.adapt(node, opset, BEFORE_BODY.get(node.op_type))
+        while inline_bodies(self.model, self._to_inline(target)):
             infer_shapes(self.model)
         for node, schema in self.changed_by(opset).items():
             key = (node.op_type, opset)
@@ -108,18 +111,18 @@ class _Conversion:
             except Blocked as reason:
                 self.blockers[node] = f"{node.op_type} {reason}"
             self.added_nodes |= bool(edit.built)
-            self.caveats.update([edit.caveat] if edit.caveat else [])
 
     def refuse_if_blocked(self) -> None:
         if self.blockers:
             raise blocked_by((node.name or "", why) for node, why in self.blockers.items())
 
-    def _absent_at(self, target: int) -> dict[ir.Node, OpSchema]:
+    def _to_inline(self, target: int) -> dict[ir.Node, OpSchema]:
         """A body is taken from the node's own opset, where it has all of the node's features."""
         return {
             node: schema
             for node, schema in self.changed_by(self.opset).items()
-            if not schema_at(node.op_type, target) and node.op_type not in _SPELT_OUT_TYPES
+            if (node.op_type, self.opset) in _STRICTER_BELOW
+            or not (schema_at(node.op_type, target) or node.op_type in _SPELT_OUT_TYPES)
         }
 
     def _arrive(self, opset: int) -> None:
