@@ -19,6 +19,7 @@ Json = dict[str, Any]
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _BASELINE_STATES = {"new": "new", "worse": "updated", "known": "unchanged"}
 _MOST_NODES = 20
+_LONGEST_DESCRIPTION = 1024  # GitHub's limit.
 
 
 def sarif_log(entries: Sequence[Entry]) -> Json:
@@ -37,14 +38,21 @@ def sarif_log(entries: Sequence[Entry]) -> Json:
 
 def _rule(rule: str) -> Json:
     if rule not in rule_ids():  # A stored report can name a rule of another release.
-        return {"id": rule}
+        text = {"text": rule}
+        return {"id": rule, "shortDescription": text, "fullDescription": text, "help": text}
     about = page(rule)
     return {
         "id": rule,
         "shortDescription": {"text": about.title},
+        "fullDescription": {"text": _first_paragraph(about.body)},
         "help": {"text": about.body, "markdown": about.body},
         "defaultConfiguration": {"level": about.severity},
     }
+
+
+def _first_paragraph(body: str) -> str:
+    paragraphs = (part for part in body.split("\n\n") if part.strip() and not part.startswith("#"))
+    return " ".join(next(paragraphs).split())[:_LONGEST_DESCRIPTION]
 
 
 def _results(entry: Entry) -> Iterator[Json]:
@@ -60,7 +68,11 @@ def _results(entry: Entry) -> Iterator[Json]:
             "level": finding.severity,
             "message": _message(_explanation(finding)),
             "locations": [_location(entry) | {"logicalLocations": nodes}],
-            "partialFingerprints": {"ortdoctor/v1": fingerprint},
+            # GitHub reads only the second.
+            "partialFingerprints": {
+                "ortdoctor/v1": fingerprint,
+                "primaryLocationLineHash": f"{fingerprint}:1",
+            },
             "properties": {"basis": finding.basis, "provider": finding.provider},
         }
         if finding.since_baseline:
@@ -86,10 +98,13 @@ def _notifications(entry: Entry) -> Iterator[Json]:
 def _location(entry: Entry) -> Json:
     """A model has no lines, but GitHub shows no result without one."""
     artifact = {"uri": quote(entry.label or ".")}
-    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": 1}}}
+    region = {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
 def _message(text: str) -> Json:
     """In SARIF, [text](target) is a link and {0} is a placeholder."""
-    text = re.sub(r"\[([^\[\]]*)\]\(", r"\\[\1\\](", inert(text))
+    text = inert(text)
+    if "](" in text:
+        text = re.sub(r"[\\\[\]]", r"\\\g<0>", text)
     return {"text": text.replace("{", "{{").replace("}", "}}")}

@@ -11,7 +11,8 @@ from ortdoctor.schema.report import Report
 
 _LONGEST_TEXT = 2000
 # A baseline needs every finding, and a command with words missing would do something else.
-_NEVER_CUT = ("findings", "command")
+# --redact needs every name that a message holds.
+_NEVER_CUT = ("findings", "command", "mentioned")
 
 
 def trimmed(report: Report, most: int) -> Report:

@@ -135,3 +135,18 @@ def test_sarif_is_valid_by_the_oasis_schema():
     assert "docs.oasis-open.org/sarif" in schema["id"]
     jsonschema.validate(sarif(), schema)
     jsonschema.validate(sarif_log([Entry("net.onnx", report())]), schema)
+
+
+def test_sarif_has_what_github_requires():
+    (run,) = sarif()["runs"]
+    assert all(rule["fullDescription"]["text"] for rule in run["tool"]["driver"]["rules"])
+    for result in run["results"]:
+        assert result["partialFingerprints"]["primaryLocationLineHash"]
+        region = result["locations"][0]["physicalLocation"]["region"]
+        assert set(region) == {"startLine", "startColumn", "endLine", "endColumn"}
+
+
+@pytest.mark.parametrize("name", ["[a[b]](http://x)", r"\[a\](http://x)", r"[a\\](1)"])
+def test_no_name_is_a_link_in_sarif(name):
+    (run,) = sarif_log([Entry("net.onnx", full_report(name))])["runs"]
+    assert "](" not in re.sub(r"\\.", "", run["results"][0]["message"]["text"])
