@@ -21,8 +21,8 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-from ortdoctor.compare.metrics import FLOAT32, Outputs, largest_difference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.metrics import FLOAT32, Outputs, largest_difference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.edit.opset.convert import NEWEST_OPSET, OLDEST_OPSET
 from ortdoctor.edit.refusal import Refusal

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.model.file import ModelFile
 from ortdoctor.options import Options
 from ortdoctor.ort.client import Worker

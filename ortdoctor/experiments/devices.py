@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ortdoctor.compare.metrics import OTHER_DEVICE, Outputs
-from ortdoctor.compare.race import RUNS_PER_RACE, race
-from ortdoctor.compare.reference import Comparison, Reference
+from ortdoctor.comparing.metrics import OTHER_DEVICE, Outputs
+from ortdoctor.comparing.race import RUNS_PER_RACE, race
+from ortdoctor.comparing.reference import Comparison, Reference
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import CannotCheck, Experiment, cost_s
 from ortdoctor.experiments.timing import steady_run

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ortdoctor.compare.metrics import largest_difference
+from ortdoctor.comparing.metrics import largest_difference
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.model.randomness import is_random
 from ortdoctor.ort.process import OrtError

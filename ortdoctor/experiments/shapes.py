@@ -5,7 +5,7 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
-from ortdoctor.compare.race import typical_ms
+from ortdoctor.comparing.race import typical_ms
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment, cost_s
 from ortdoctor.experiments.padding import suggest_buckets

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ortdoctor.compare.metrics import OTHER_DEVICE
-from ortdoctor.compare.race import RUNS_PER_RACE, race
-from ortdoctor.compare.reference import Reference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.metrics import OTHER_DEVICE
+from ortdoctor.comparing.race import RUNS_PER_RACE, race
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment, cost_s
 from ortdoctor.experiments.shapes import OtherShape

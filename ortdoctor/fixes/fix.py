@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editable import to_editable, to_skeleton
 from ortdoctor.edit.editor import Target
 from ortdoctor.model.graph import Model

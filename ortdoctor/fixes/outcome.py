@@ -10,7 +10,7 @@ from statistics import median
 
 from onnx import ModelProto
 
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.saving import stored_bytes
 from ortdoctor.edit.versions import opset_of
 from ortdoctor.fixes.fix import Fix, LoadTime

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from ortdoctor.compare.metrics import FLOAT32
-from ortdoctor.compare.race import Racer
-from ortdoctor.compare.reference import Reference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.metrics import FLOAT32
+from ortdoctor.comparing.race import Racer
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.versions import opset_of

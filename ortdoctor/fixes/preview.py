@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from ortdoctor.compare.race import RUNS_PER_RACE
+from ortdoctor.comparing.race import RUNS_PER_RACE
 from ortdoctor.experiments.bench import Bench, Known
 from ortdoctor.experiments.experiment import CannotCheck, Experiment, cost_s
 from ortdoctor.ort.process import WorkerError

@@ -3,7 +3,7 @@
 import atexit
 from functools import cache
 
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.fixes.fix import Job
 from ortdoctor.model.skeleton import Skeleton

@@ -18,7 +18,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime as ort
 
-from ortdoctor.compare.race import race
+from ortdoctor.comparing.race import race
 from ortdoctor.options import CHECK_BUDGET_S, Options
 from ortdoctor.ort.session import Feeds, Session
 from ortdoctor.progress import Budget, Progress

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from onnx import ModelProto
 
-from ortdoctor.compare.metrics import FLOAT32, Outputs, largest_difference
-from ortdoctor.compare.reference import Reference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.metrics import FLOAT32, Outputs, largest_difference
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.edit.opset.convert import OLDEST_OPSET
 from ortdoctor.edit.refusal import Refusal

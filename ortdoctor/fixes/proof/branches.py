@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from onnx import NodeProto, numpy_helper
 
-from ortdoctor.compare.changes import changes
-from ortdoctor.compare.reference import Reference
+from ortdoctor.comparing.changes import changes
+from ortdoctor.comparing.reference import Reference
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import copy_of
 

@@ -6,8 +6,8 @@ from itertools import chain, islice, repeat
 
 import numpy as np
 
-from ortdoctor.compare.reference import Reference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.model.dimensions import fed_inputs
 from ortdoctor.model.randomness import is_random

@@ -11,10 +11,16 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from ortdoctor.compare.changes import changes
-from ortdoctor.compare.inner import tensors_before
-from ortdoctor.compare.metrics import FLOAT32, Outputs, Tolerance, flat_outputs, largest_difference
-from ortdoctor.compare.reference import Comparison, Reference
+from ortdoctor.comparing.changes import changes
+from ortdoctor.comparing.inner import tensors_before
+from ortdoctor.comparing.metrics import (
+    FLOAT32,
+    Outputs,
+    Tolerance,
+    flat_outputs,
+    largest_difference,
+)
+from ortdoctor.comparing.reference import Comparison, Reference
 from ortdoctor.fixes.fix import Fix
 from ortdoctor.fixes.proof.branches import Fork, changed_forks, forced, untaken_sides
 from ortdoctor.fixes.proof.regional import compare_regions

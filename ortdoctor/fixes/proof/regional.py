@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ortdoctor.compare.changes import changes
-from ortdoctor.compare.metrics import FLOAT32, largest_difference
-from ortdoctor.compare.side_by_side import side_by_side
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.changes import changes
+from ortdoctor.comparing.metrics import FLOAT32, largest_difference
+from ortdoctor.comparing.side_by_side import side_by_side
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editable import to_editable, to_skeleton
 from ortdoctor.edit.opset.convert import convert_opset
 from ortdoctor.edit.refusal import Refusal

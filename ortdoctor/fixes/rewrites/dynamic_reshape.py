@@ -5,8 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from ortdoctor.compare.metrics import FLOAT32, largest_difference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.metrics import FLOAT32, largest_difference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Editor, Target
 from ortdoctor.edit.queries import (
     constant,

@@ -7,9 +7,9 @@ win together. Then each is left out in turn, for as long as the budget lasts.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ortdoctor.compare.bisection import bisect
-from ortdoctor.compare.race import Racer
-from ortdoctor.compare.statistics import SESSION_NOISE, is_settled
+from ortdoctor.comparing.bisection import bisect
+from ortdoctor.comparing.race import Racer
+from ortdoctor.comparing.statistics import SESSION_NOISE, is_settled
 from ortdoctor.fixes.fix import Fix
 from ortdoctor.fixes.search.candidates import BrokenFix, Builder, Candidate
 from ortdoctor.fixes.search.screening import Screening, Verdict

@@ -2,7 +2,7 @@ import pytest
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
-from ortdoctor.compare.statistics import speedup_of
+from ortdoctor.comparing.statistics import speedup_of
 from ortdoctor.model.describe import describe
 from ortdoctor.model.file import open_model
 from ortdoctor.progress import Progress

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.fixes.fix import Draft, Job

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from ortdoctor.compare.reference import Reference
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.fixes.catalog import REWRITES
 from ortdoctor.fixes.proof.cases import choose_cases
 from ortdoctor.fixes.proof.prover import Prover

@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from ortdoctor.compare.statistics import speedup_of
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.statistics import speedup_of
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.fixes.fix import Fix
 from ortdoctor.fixes.proof.cases import choose_cases
 from ortdoctor.fixes.proof.prover import Prover

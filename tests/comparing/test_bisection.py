@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ortdoctor.compare.bisection import bisect
+from ortdoctor.comparing.bisection import bisect
 from ortdoctor.progress import Budget
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ortdoctor.compare.statistics import speedup_of
+from ortdoctor.comparing.statistics import speedup_of
 from ortdoctor.experiments.devices import break_even_runs
 from ortdoctor.experiments.padding import bucket_sizes, padding_waste
 from ortdoctor.schema.measurement import Run

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ortdoctor.compare.metrics import FLOAT32, OTHER_DEVICE
-from ortdoctor.compare.reference import Reference
+from ortdoctor.comparing.metrics import FLOAT32, OTHER_DEVICE
+from ortdoctor.comparing.reference import Reference
 from tests.support.models import noise, parse
 from tests.support.runtime import variant_of
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ortdoctor.compare.changes import changes
-from ortdoctor.compare.metrics import differences, flat_outputs, largest_difference
-from ortdoctor.compare.side_by_side import side_by_side
+from ortdoctor.comparing.changes import changes
+from ortdoctor.comparing.metrics import differences, flat_outputs, largest_difference
+from ortdoctor.comparing.side_by_side import side_by_side
 from tests.support.models import noise, parse
 from tests.support.runtime import in_memory, variant_of
 

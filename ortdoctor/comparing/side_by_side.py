@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ortdoctor.compare.changes import Changes
-from ortdoctor.compare.metrics import MASKED, Outputs, is_float_array
+from ortdoctor.comparing.changes import Changes
+from ortdoctor.comparing.metrics import MASKED, Outputs, is_float_array
 from ortdoctor.edit.saving import embed, relocate, shared_folder
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_graphs, all_nodes, all_tensors, copy_of, subgraphs

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import msgspec
 
-from ortdoctor.compare.inner import with_taps
-from ortdoctor.compare.metrics import Outputs
+from ortdoctor.comparing.inner import with_taps
+from ortdoctor.comparing.metrics import Outputs
 from ortdoctor.edit.saving import save_model
 from ortdoctor.model.randomness import seeded
 from ortdoctor.model.skeleton import Skeleton

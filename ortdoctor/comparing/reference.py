@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from ortdoctor.compare.metrics import Outputs, Tolerance, differences, is_float_array
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.metrics import Outputs, Tolerance, differences, is_float_array
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.saving import embed
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_tensors, copy_of

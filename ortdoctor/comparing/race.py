@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from ortdoctor.compare.statistics import is_settled, speedup_of
-from ortdoctor.compare.variant import Variant
+from ortdoctor.comparing.statistics import is_settled, speedup_of
+from ortdoctor.comparing.variant import Variant
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.session import Feeds, Session
 from ortdoctor.progress import Budget
