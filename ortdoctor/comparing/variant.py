@@ -39,7 +39,9 @@ class Variant:
     def with_options(self, **options: Any) -> Self:
         return replace(self, config=msgspec.structs.replace(self.config, **options))
 
-    def open(self, *, profile: bool = False, save_to: Path | None = None) -> Session:
+    def open(
+        self, *, profile: bool = False, save_to: Path | None = None, log_optimizers: bool = False
+    ) -> Session:
         source = self.file or seeded(self.model)
         return Session(
             self.worker,
@@ -48,6 +50,7 @@ class Variant:
             timeout_s=self.timeout_s,
             profile=profile,
             save_to=save_to,
+            log_optimizers=log_optimizers,
         )
 
     def outputs(self, cases: Sequence[Feeds]) -> Sequence[Outputs]:

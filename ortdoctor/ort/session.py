@@ -52,6 +52,7 @@ class Session:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         profile: bool = False,
         save_to: Path | None = None,
+        log_optimizers: bool = False,
     ) -> None:
         self.worker, self.config, self.timeout_s = worker, config or SessionConfig(), timeout_s
         self._key = worker.next_number()
@@ -59,6 +60,7 @@ class Session:
         settings = _settings(
             self.config, worker.scratch_path("-profile") if profile else None, save_to
         )
+        settings["log_optimizers"] = log_optimizers
         if (provider := get_provider(self.config.provider)).builds_engines:
             folder = _engine_folder(worker, source, self.config)
             settings["provider_options"] |= provider.cache_options(str(folder))
@@ -165,6 +167,8 @@ def _settings(config: SessionConfig, profile_to: Path | None, save_to: Path | No
         uses_cuda_libraries=provider.uses_cuda_libraries,
         threads=config.threads or 0,
         optimization=config.optimization,
+        disabled_optimizers=config.disabled_optimizers,
+        log_optimizers=False,
         arena=config.arena,
         dimensions=config.dimensions,
         entries=config.entries | no_spinning,

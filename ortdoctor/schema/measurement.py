@@ -42,6 +42,8 @@ class SessionConfig(Record, omit_defaults=True):
     """With io_binding: outputs that stay on the device, and the input that each one feeds."""
     entries: dict[str, str] = {}
     """For add_session_config_entry."""
+    disabled_optimizers: list[str] = []
+    """ORT's own names for them, such as "ConstantFolding"."""
 
 
 class Failure(Record):

@@ -27,6 +27,8 @@ class Settings(TypedDict):
     uses_cuda_libraries: bool
     threads: int
     optimization: str
+    disabled_optimizers: list[str]
+    log_optimizers: bool
     arena: bool
     dimensions: dict[str, int]
     entries: dict[str, str]
@@ -41,7 +43,7 @@ class Settings(TypedDict):
 def _session_options(settings: Settings) -> Any:
     ort = onnxruntime()
     options = ort.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 1 if settings["log_optimizers"] else 3
     level = _LEVELS[settings["optimization"]]
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     options.intra_op_num_threads = settings["threads"]
@@ -72,7 +74,13 @@ def create(model: str | bytes, folder: str | None, settings: Settings) -> Any:
         key = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(key, folder)
     with _working_folder(folder):
-        session = onnxruntime().InferenceSession(model, options, providers, enable_fallback=False)
+        session = onnxruntime().InferenceSession(
+            model,
+            options,
+            providers,
+            enable_fallback=False,
+            disabled_optimizers=set(settings["disabled_optimizers"]),
+        )
     session.disable_fallback()
     return session
 
