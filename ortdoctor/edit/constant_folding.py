@@ -6,11 +6,10 @@ import warnings
 import onnx_ir as ir
 
 from ortdoctor.edit.inference import infer_shapes
+from ortdoctor.edit.queries import is_op, stored_tensor
 
 _MAX_ELEMENTS = 4096
 """ORT folds larger results when it loads the model, so they need not swell the file."""
-
-
 _MOST_FOLDING_ROUNDS = 50
 
 
@@ -19,7 +18,17 @@ def fold_constants(model: ir.Model) -> None:
     for _ in range(_MOST_FOLDING_ROUNDS):
         if not _fold_once(model):
             break
+        _write_constants_as_tensors(model)
         infer_shapes(model)
+
+
+def _write_constants_as_tensors(model: ir.Model) -> None:
+    """onnxscript writes `value_ints` and the like, which opsets before 12 lack."""
+    for node in model.graph.all_nodes():
+        is_other_form = is_op(node, "Constant") and "value" not in node.attributes
+        if is_other_form and (tensor := stored_tensor(node.outputs[0])) is not None:
+            node.attributes.clear()
+            node.attributes["value"] = ir.AttrTensor("value", tensor)
 
 
 def _fold_once(model: ir.Model) -> bool:

@@ -113,9 +113,10 @@ class Replacement:
         return self.op("Gather", self.op("Shape", value), [axis])
 
     def reshape(self, value: ir.Value, *sizes: int | ir.Value) -> ir.Value:
-        """Never with -1, which fails on an empty tensor. A 0 keeps the input's size at that place."""
+        """Never with -1, which fails on an empty tensor. A 0 keeps the input's size there."""
         parts = [[size] if isinstance(size, int) else size for size in sizes]
-        return self.op("Reshape", value, self.op("Concat", *parts, axis=0))
+        # ORT would write -1 for the computed part of a plain Concat.
+        return self.op("Reshape", value, self.op("Abs", self.op("Concat", *parts, axis=0)))
 
     def commit(self, result: Operand) -> None:
         """Put `result` in the old tensor's place, and remove what that leaves unread."""

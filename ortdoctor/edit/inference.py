@@ -136,7 +136,7 @@ class _Inference:
         if is_op(node, "Conv", "ConvTranspose") and inputs[0].shape is None:
             for _ in range(rank(inputs[1]) or 0):  # It must have as many axes as the weights.
                 types[inputs[0].name or ""].tensor_type.shape.dim.add()
-        data = {value.name or "": found for value in inputs if (found := self._data(value))}
+        data = {value.name or "": known for value in inputs if (known := self._data(value))}
         imports = [onnx.helper.make_opsetid(node.domain, opset)]
         try:
             found = infer_node_outputs(

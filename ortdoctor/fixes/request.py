@@ -25,8 +25,6 @@ class Request:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        for name in self.asked.keys() - {option.name for option in OPTIONS}:
-            raise TypeError(f"fix() got an unexpected keyword argument {name!r}")
         for option in OPTIONS:
             if option.name in self.asked and option.values:
                 _check_value(option.flag, self.asked[option.name], option.values)
@@ -61,6 +59,18 @@ class Request:
         if self.threads:
             words += ["--threads", str(self.threads)]
         return words + [word for name in sorted(self.skip) for word in ("--skip", name)]
+
+
+def given_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the switches that are off, and the other options that are None."""
+    options = {option.name: option for option in OPTIONS}
+    for name in values.keys() - options.keys():
+        raise TypeError(f"fix() got an unexpected keyword argument {name!r}")
+    return {
+        name: value
+        for name, value in values.items()
+        if (value is not None if options[name].values else value)
+    }
 
 
 def _check_value(flag: str, value: Any, values: Sequence[object]) -> None:

@@ -1,7 +1,7 @@
 """Which ORT packages a Python holds. It reads their files, so it works when the import fails."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,14 +42,19 @@ def packages_in(folder: Path) -> list[Package]:
 
     packages = []
     for path in sorted(folder.glob("[oO]*.dist-info")):
-        if path.name.lower().startswith(("onnxruntime", "ort_nightly")):
-            # A package that was half removed keeps its folder's name, and may have no METADATA.
-            package, (name, _, version) = Distribution.at(path), path.stem.partition("-")
+        if not path.name.lower().startswith(("onnxruntime", "ort_nightly")):
+            continue
+        # A package that is damaged or half removed still has its folder's name.
+        package, (name, _, version) = Distribution.at(path), path.stem.partition("-")
+        is_runtime = False
+        with suppress(UnicodeDecodeError):
             if package.read_text("METADATA"):
-                name, version = itemgetter("Name", "Version")(package.metadata)
+                stated = package.metadata.json
+                name, version = str(stated.get("name", name)), str(stated.get("version", version))
+        with suppress(UnicodeDecodeError):
             files = (package.read_text("RECORD") or "").splitlines()
             is_runtime = any(file.startswith("onnxruntime/__init__.py,") for file in files)
-            packages.append(Package(name.lower().replace("_", "-"), version, is_runtime))
+        packages.append(Package(name.lower().replace("_", "-"), version, is_runtime))
     return packages
 
 

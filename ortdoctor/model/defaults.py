@@ -20,7 +20,7 @@ _MOST_PARAMETER_ELEMENTS = 4
 
 
 def is_weight(graph: Graph, name: str, steps: int = _MOST_STEPS) -> bool:
-    """Whether all that reads this input with a default takes it as a weight. In doubt, it is not."""
+    """Whether every reader takes this input's default as a weight. In doubt, it is not one."""
     uses = [
         (scope, node, position)
         for scope in graph.graphs()

@@ -107,7 +107,7 @@ def _epsilon(prober: Prober, root: Node) -> float:
     for name in add.inputs if add else ():
         data = prober.data(name) if prober.graph.value(name).element_count == 1 else None
         if data is not None and data.dtype.kind == "f":
-            return max(0.0, float(data.item()))
+            return float(data.item()) if 0 < data.item() < math.inf else 0.0
     return 0.0
 
 
@@ -131,8 +131,8 @@ def _fit_line(unit: Array, samples: Array) -> tuple[Array, Array] | None:
 def _ort_fuses_norm(graph: Graph, found: Spelling) -> bool:
     """`found` is the shortest spelling."""
     gain = _sole_reader(graph, found.nodes[-1], "Mul")
-    bias = gain and _sole_reader(graph, gain, "Add")
-    if not bias or [node.op_type for node in found.nodes] not in _FUSED_NORMS:
+    # With a gain and no bias, ORT fuses all that follows the Sub.
+    if not gain or [node.op_type for node in found.nodes] not in _FUSED_NORMS:
         return False
     # Before opset 17, ORT first pushes a Transpose through the nodes, and then meets another axis.
     turn = graph.maker(found.argument, "Transpose")

@@ -66,7 +66,7 @@ class Prober:
 
     def arguments_of(self, core: Node) -> Iterator[str]:
         """The tensors at which a function that contains this node could start, nearest first."""
-        node: Node | None = core
+        node = core if _has_one_result(core) else None
         for _ in range(_MOST_STEPS_BACK):
             if node is None or not (variables := self._variables(node)):
                 return
@@ -105,8 +105,10 @@ class Prober:
     def _evaluate(self, node: Node, argument: str, samples: dict[str, Array]) -> Array | None:
         points = samples[argument]
         if node.op_type == "ReduceMean":
-            is_per_row = points.ndim > 1 and self._is_row_mean(node, argument)
-            return samples[node.inputs[0]].mean(axis=-1, keepdims=True) if is_per_row else None
+            rows = samples.get(node.input(0))
+            if rows is None or points.ndim == 1 or not self._is_row_mean(node, argument):
+                return None
+            return np.asarray(rows.mean(axis=-1, keepdims=True))
         terms: list[Array | None] = []
         for name in node.inputs:
             if not name or name in samples:
@@ -166,4 +168,9 @@ def _curve_samples(function: Callable[[Array], Array]) -> Array:
 
 def _is_arithmetic(node: Node) -> bool:
     is_known = node.op_type in _ARITHMETIC or node.op_type == "ReduceMean"
-    return is_known and not node.domain and len(node.outputs) == 1
+    return is_known and not node.domain and _has_one_result(node)
+
+
+def _has_one_result(node: Node) -> bool:
+    """A malformed node may have none."""
+    return len(node.outputs) == 1 and bool(node.outputs[0])

@@ -13,7 +13,7 @@ from ortdoctor.experiments.bench import Known
 from ortdoctor.experiments.profiling import profile_cpu
 from ortdoctor.fixes.outcome import load_timer
 from ortdoctor.fixes.pipeline import Pipeline, job_for
-from ortdoctor.fixes.request import Request
+from ortdoctor.fixes.request import Request, given_options
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.options import FIX_BUDGET_S, Options, WorkloadOptions
@@ -83,11 +83,8 @@ def fix(
         "float32": float32,
     }
     named |= {"save_optimized": save_optimized, **other_fixes}
-    asked = {
-        name: value for name, value in named.items() if value is not None and value is not False
-    }
     skipped = frozenset([skip] if isinstance(skip, str) else skip)
-    request = Request(asked, allow_unproven, rewrites, skipped, threads)
+    request = Request(given_options(named), allow_unproven, rewrites, skipped, threads)
     source, target = path_of(model, "model"), path_of(output, "output")
     scheduler = Scheduler(_progress or Progress())
     check_output(target, [source, *options.workload.input_files])

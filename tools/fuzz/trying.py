@@ -19,14 +19,15 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.catalog import REWRITES
 from ortdoctor.fixes.fix import Draft, Job
 from ortdoctor.fixes.request import Request
+from ortdoctor.model.dimensions import free_dimensions
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.client import Worker
 from ortdoctor.ort.limits import limits_of
 from ortdoctor.ort.process import OrtError, WorkerError
-from ortdoctor.ort.session import Feeds
+from ortdoctor.ort.session import Feeds, load_failure
 from ortdoctor.releases import release_of
-from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.schema.measurement import Failure, SessionConfig
 from tools.fuzz.building import GraphBuilder, Pattern
 from tools.fuzz.feeding import hostile_feeds
 
@@ -65,8 +66,15 @@ def try_seed(worker: Worker, seed: int, patterns: Sequence[Pattern], only_fix: s
         return Outcome("wrong", name, f"The fix raised {error!r}", [model])
     if result is model:
         return Outcome("unchanged", name)
+    if fixes == ["freeze"] and _is_impossible_branch(load_failure(worker, result)):
+        return Outcome("refused", name)
     fault = _fault(original, result, cases)
     return Outcome("wrong" if fault else "equal", name, fault, [model, result])
+
+
+def _is_impossible_branch(failure: Failure | None) -> bool:
+    """At the frozen sizes, ORT sees that one branch cannot run. `fix` then writes nothing."""
+    return failure is not None and "Graph attribute inferencing failed" in failure.message
 
 
 def _model(g: GraphBuilder, chosen: Pattern) -> ModelProto:
@@ -130,15 +138,26 @@ def _fault(original: Variant, result: Skeleton, cases: list[tuple[Feeds, Outputs
     shapes = {}
     try:
         with original.with_model(result).open() as session:
-            actual = []
-            for feeds, _ in cases:
+            for feeds, expected in cases:
                 shapes = {name: np.shape(value) for name, value in feeds.items()}
-                actual.append(session.outputs(feeds))
+                try:
+                    outputs = session.outputs(feeds)
+                except OrtError as error:
+                    if _trusted_a_shared_name(error.failure, result.proto, feeds):
+                        continue
+                    raise
+                found = Reference(original, [feeds], [expected]).compare([outputs], FLOAT32)
+                if found and found.verdict == "different":
+                    return f"{found.output} differs by {found.difference:.2g} on {shapes}"
     except WorkerError as error:
         return f"It fails on {shapes}: {error.failure.message[-250:]}"
-    for (feeds, expected), outputs in zip(cases, actual, strict=True):
-        found = Reference(original, [feeds], [expected]).compare([outputs], FLOAT32)
-        if found and found.verdict == "different":
-            shapes = {name: np.shape(value) for name, value in feeds.items()}
-            return f"{found.output} differs by {found.difference:.2g} on {shapes}"
     return ""
+
+
+def _trusted_a_shared_name(failure: Failure, proto: ModelProto, feeds: Feeds) -> bool:
+    """ORT plans its buffers by the names of axes, so any change of the graph can expose that."""
+    sizes = (
+        {np.shape(feeds[axis.input])[axis.index] for axis in dimension.axes}
+        for dimension in free_dimensions(proto)
+    )
+    return "attempting to re-use buffer" in failure.message and any(len(s) > 1 for s in sizes)

@@ -4,9 +4,11 @@ import itertools
 import tempfile
 from pathlib import Path
 
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto, helper
 
-from ortdoctor.edit.editable import with_graph_of
+from ortdoctor.edit.editable import drop_unused_imports, with_graph_of
+from ortdoctor.edit.plain import drop_weights_from_inputs
+from ortdoctor.edit.queries import rank
 from ortdoctor.edit.saving import save_model
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
 from ortdoctor.model.dimensions import without_declared_shapes
@@ -15,20 +17,27 @@ from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_graphs
 from ortdoctor.ort.worker.onnx_tools import simplify
 
+_UNKNOWN_DOMAIN = "ortdoctor.unknown"
+
 
 @named_fix("simplify", "Run onnxsim", option=Option("simplify", "run onnxsim"))
 def run_onnxsim(draft: Draft) -> Applied:
     source, worker = draft.skeleton, draft.job.worker
+    ranks = [rank(value) for value in draft.edit().graph.outputs]
+    if drop_weights_from_inputs(draft.edit()):
+        source = draft.skeleton
     folder = Path(tempfile.mkdtemp(dir=worker.scratch))
     given, result = folder / "given.onnx", folder / "simplified.onnx"
-    save_model(Skeleton(_with_ranks_only(source.proto), source.data_folder), given)
+    save_model(Skeleton(_with_ranks_only(source.proto, ranks), source.data_folder), given)
     worker.tools().remote(simplify, "running onnxsim", draft.job.timeout_s)(str(given), str(result))
     file = open_model(result)
+    _uncover_outputs(file.proto)
+    _restore_unread_inputs(file.proto.graph, open_model(given).proto.graph)
     draft.skeleton = Skeleton(with_graph_of(source.proto, file.proto), file.data_folder)
     return Applied()
 
 
-def _with_ranks_only(proto: ModelProto) -> ModelProto:
+def _with_ranks_only(proto: ModelProto, ranks: list[int | None]) -> ModelProto:
     """onnxsim trusts declared sizes and misreads -1, yet refuses an output without a shape."""
     names = (f"free_{number}" for number in itertools.count())
     result = without_declared_shapes(proto)
@@ -38,9 +47,35 @@ def _with_ranks_only(proto: ModelProto) -> ModelProto:
                 dim.dim_param = next(names)
     for graph in all_graphs(result.graph):
         del graph.value_info[:]
-    for info, declared in zip(result.graph.output, proto.graph.output, strict=True):
-        if info.type.HasField("tensor_type"):
-            info.type.tensor_type.shape.SetInParent()
-            for _ in declared.type.tensor_type.shape.dim:
-                info.type.tensor_type.shape.dim.add()
+    for number, (info, known) in enumerate(zip(result.graph.output, ranks, strict=True)):
+        if not info.type.HasField("tensor_type"):
+            continue
+        info.type.tensor_type.shape.SetInParent()
+        for _ in range(known or 0):
+            info.type.tensor_type.shape.dim.add()
+        if known is None:  # The rank that has to be made up must not reach its other readers.
+            name, info.name = info.name, f"{number}:{info.name}"
+            cover = helper.make_node("Cover", [name], [info.name], domain=_UNKNOWN_DOMAIN, n=number)
+            result.graph.node.append(cover)
+    if None in ranks:
+        result.opset_import.add(domain=_UNKNOWN_DOMAIN, version=1)
     return result
+
+
+def _uncover_outputs(proto: ModelProto) -> None:
+    graph = proto.graph
+    for node in [node for node in graph.node if node.domain == _UNKNOWN_DOMAIN]:
+        number, _, name = node.output[0].partition(":")
+        graph.output[int(number)].name = name
+        if node.input[0] == name:
+            graph.node.remove(node)
+        else:
+            node.CopyFrom(helper.make_node("Identity", node.input, [name]))
+    drop_unused_imports(proto)
+
+
+def _restore_unread_inputs(graph: GraphProto, original: GraphProto) -> None:
+    """onnxsim drops a parameter that no longer matters, and its callers would be refused."""
+    lost = {info.name for info in original.input} - {info.name for info in graph.input}
+    graph.input.extend(info for info in original.input if info.name in lost)
+    graph.initializer.extend(tensor for tensor in original.initializer if tensor.name in lost)

@@ -8,6 +8,8 @@ from ortdoctor.edit.queries import produced_by, rank, size
 from ortdoctor.fixes.rewrites.applying import ARITHMETIC, matches, rewrite
 from ortdoctor.model.patterns import Normalization, find_normalization
 
+_ALLOWS_ZERO = 14
+
 
 @rewrite("layer-norm", "Fuse normalization", operators=ARITHMETIC | {"ReduceMean"})
 def respell(model: ir.Model, target: Target) -> int:
@@ -21,11 +23,21 @@ def respell(model: ir.Model, target: Target) -> int:
             if produced_by(x, "Transpose"):  # A Reshape keeps ORT from pushing it through.
                 x = new.op("Reshape", x, [0] * ((rank(x) or 1) - 1) + [width])
             new.commit(_spell_out(x, found, new))
-        elif rank(x) == 3 and (channel_count := size(x, 1)):
-            # LayerNormalization needs a gain as long as the axis, and this one has no fixed length.
-            gain, bias = (np.full(channel_count, part[0]) for part in (found.gain, found.bias))
-            new.commit(new.op("InstanceNormalization", x, gain, bias, epsilon=found.epsilon))
+        elif rank(x) == 3 and (channel_count := size(x, 1)) and editor.opset >= _ALLOWS_ZERO:
+            new.commit(_by_instance(x, channel_count, found, new))
     return editor.change_count
+
+
+def _by_instance(
+    x: ir.Value, channel_count: int, found: Normalization, new: Replacement
+) -> ir.Value:
+    """LayerNormalization needs a gain as long as the axis, and this one has no fixed length."""
+    gain, bias = (np.full(channel_count, part[0]) for part in (found.gain, found.bias))
+    # ORT crashes on a length of 0, so that becomes an empty batch.
+    length = new.op("Max", new.size(x, 2), [1])
+    rows = new.op("Reshape", x, new.op("Concat", [-1, channel_count], length, axis=0))
+    y = new.op("InstanceNormalization", rows, gain, bias, epsilon=found.epsilon)
+    return new.op("Reshape", y, new.op("Shape", x), allowzero=1)
 
 
 def _spell_out(x: ir.Value, found: Normalization, new: Replacement) -> ir.Value:

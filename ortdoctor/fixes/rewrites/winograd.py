@@ -21,6 +21,7 @@ _LONGEST_PIECE = 5
 # Multiplications per number that is read or written. Below this the transforms eat the gain.
 _LEAST_WORK = 400
 _SHORTEST_ROW = 24
+_TURNED = (0, 1, 3, 2)
 
 
 @rewrite(
@@ -47,13 +48,14 @@ def to_tiles(conv: ir.Node, editor: Editor) -> None:
         return
     new = editor.replacing(conv.outputs[0])
     weights = tensor.numpy().reshape(outputs, inputs, *kernel)
-    if not is_line:
+    if is_column:
+        row = _convolve(new.transpose(x, _TURNED), weights, bias, pads, new)
+        new.commit(new.transpose(row, _TURNED))
+    elif is_line:
+        row = _convolve(new.on_axes("Unsqueeze", x, [2]), weights, bias, pads, new)
+        new.commit(new.on_axes("Squeeze", row, [2]))
+    else:
         new.commit(_convolve(x, weights, bias, pads, new))
-        return
-    line = new.on_axes("Squeeze", x, [3]) if is_column else x
-    y = _convolve(new.on_axes("Unsqueeze", line, [2]), weights, bias, pads, new)
-    y = new.on_axes("Squeeze", y, [2])
-    new.commit(new.on_axes("Unsqueeze", y, [3]) if is_column else y)
 
 
 def _is_worthwhile(inputs: int, outputs: int, kernel: list[int], row: int | None) -> bool:

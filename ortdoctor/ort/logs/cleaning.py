@@ -10,7 +10,8 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|(?:←|␛|\^\[|\\x1b|\\033
 # An editor or a browser shows each NUL byte of a Windows console as a space, and copies it so.
 _SPACED = re.compile(r"(?:. ){11,}+")
 _SPACED_NAME = " ".join("onnxruntime")
-_NARROW_WORDS = re.compile(rb"[a-z]{2}[ -~]{6}")
+_NARROW_TEXT = re.compile(rb"\r\n|[ -~]{16}")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 
 
 def log_text(data: bytes) -> str:
@@ -32,9 +33,11 @@ def log_blocks(pieces: Iterable[bytes]) -> Iterator[str]:
 def _texts(pieces: Iterable[bytes]) -> Iterator[str]:
     narrow = False
     for data in pieces:
-        # On Windows, ORT writes wide lines among the application's narrow ones.
-        narrow = narrow or bool(_NARROW_WORDS.search(data))
-        yield decoded(data.replace(b"\0", b"").lstrip(b"\xfe\xff") if narrow else data)
+        # On Windows, ORT writes wide and coloured lines among the application's narrow ones.
+        narrow = narrow or bool(_NARROW_TEXT.search(data))
+        if narrow:
+            data = _COLOUR.sub(b"", data.replace(b"\0", b"").lstrip(b"\xfe\xff"))
+        yield decoded(data)
 
 
 def plain(text: str) -> str:

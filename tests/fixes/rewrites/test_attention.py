@@ -87,7 +87,6 @@ def test_a_fully_masked_row_keeps_its_value(blocked):
     [
         attention(axis=2),
         attention(key=("b", "t", 1, 4)),
-        attention(key=(1, "t", 2, 4)),
         attention(scores="raw = MatMul(qh, kt)  s = Div(factor, raw)"),
         attention(guard="bad = IsNaN(p)  weights = Where(bad, factor, p)"),
         with_output(attention(), "p"),
@@ -97,6 +96,12 @@ def test_a_fully_masked_row_keeps_its_value(blocked):
 )
 def test_near_misses_are_left_alone(model):
     assert_left_alone("attention", model)
+
+
+@pytest.mark.parametrize("batch", [1, "b", "images"])
+def test_keys_may_be_shared_by_the_whole_batch(batch):
+    feeds = {"q": noise(4, 3, 2, 4), "k": noise(1, 5, 2, 4, seed=1), "v": noise(1, 5, 2, 4, seed=2)}
+    assert_rewritten("attention", attention(key=(batch, "t", 2, 4)), feeds=feeds)
 
 
 def test_it_needs_a_target_that_has_the_operator_and_broadcasts_its_mask():

@@ -79,8 +79,9 @@ def test_the_spellings_of_other_frameworks_are_fused(body):
 
 
 def test_an_axis_of_free_length_becomes_instance_normalization():
-    rewritten = assert_rewritten("layer-norm", norm(end=ENDS[2], width="length"))
-    assert operators(rewritten) == ["InstanceNormalization", "Relu"]
+    model = norm(end=ENDS[2], width="length", opset=14)
+    found = operators(assert_rewritten("layer-norm", model))
+    assert "InstanceNormalization" in found and "ReduceMean" not in found
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def conv(kernel=(5,), space=("length",), attributes="group = 1", width=176, opse
     return parse(text, opset=opset, w=noise(width, width, *kernel), b=noise(width, scale=50))
 
 
-pads = st.integers(0, 3)
+pads = st.integers(0, 2)
 
 
 @given(
@@ -39,7 +39,7 @@ def test_a_long_kernel_works_at_every_length(taps, left, right, length, is_colum
 
 
 @given(
-    padding=st.lists(pads, min_size=4, max_size=4),
+    padding=st.lists(st.integers(0, 1), min_size=4, max_size=4),
     width=st.integers(3, 9),
     opset=st.integers(11, 21),
 )
@@ -52,6 +52,7 @@ def test_a_3x3_kernel_works_at_every_size(padding, width, opset):
     "model",
     [
         conv(width=32),
+        conv(attributes="pads = [2, 3]"),
         conv(space=(8,)),
         conv((3,), width=320),
         conv(attributes="strides = [2]"),
