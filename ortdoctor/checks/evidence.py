@@ -53,5 +53,10 @@ class Evidence:
         """Where the model will be deployed."""
         return self.options.reviewed_providers
 
+    def is_unasked(self, provider: str | None) -> bool:
+        """Neither a flag nor a log says that the model is deployed there."""
+        named = provider in (None, "cpu", *self.options.providers)
+        return not named and self.model is not None and not self.logs
+
     def reviews_cpu_between(self, first: Release, last: Release) -> bool:
         return "cpu" in self.providers and first <= (self.release or (0, 0)) <= last

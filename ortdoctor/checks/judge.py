@@ -13,7 +13,7 @@ from ortdoctor.schema.finding import SEVERITIES, Finding, Remedy
 
 
 def judge(evidence: Evidence) -> list[Finding]:
-    """All findings: by severity, then measured gains, then by estimated cost."""
+    """All findings: by severity, then what was asked for or measured, then by gain or cost."""
     for module in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
         importlib.import_module(module.name)
     found = [
@@ -47,19 +47,33 @@ def _is_said_better(
     )
 
 
-def _rank(finding: Finding, cost: float) -> tuple[int, float, str]:
+def _rank(finding: Finding, cost: float) -> tuple[int, bool, bool, float, str]:
     speedup = finding.remedy.speedup if finding.remedy else None
-    return SEVERITIES.index(finding.severity), -(speedup.ratio if speedup else cost), finding.rule
+    return (
+        SEVERITIES.index(finding.severity),
+        finding.minor,
+        finding.unasked and finding.basis != "measured",
+        -(speedup.ratio if speedup else cost),
+        finding.rule,
+    )
 
 
 def _finding(rule: str, seen: Observation, evidence: Evidence) -> Finding:
-    # A provider that merely happens to start here says nothing of where the model is deployed.
-    unasked = {run.provider for run in evidence.runs} - {"cpu", *evidence.providers}
+    unasked = evidence.is_unasked(seen.provider)
+    runs = [run for run in evidence.runs if run.provider == seen.provider]
+    excused = unasked and seen.basis != "predicted" and any(run.went_wrong for run in runs)
+    severity, message = seen.severity or page(rule).severity, seen.message
+    if runs and seen.provider not in ("cpu", *evidence.providers):
+        severity = "note"  # That it happens to start here says nothing of where it is deployed.
+    if seen.remedy and seen.remedy.speedup and evidence.measurements.disturbed:
+        severity, message = "note", f"{message} The machine was busy, so the gain is uncertain."
+    # In a log, even what is harmless answers a question.
+    idle = (seen.minor and not evidence.logs) or (unasked and seen.basis != "measured")
     return Finding(
         rule=rule,
-        severity="note" if seen.provider in unasked else seen.severity or page(rule).severity,
+        severity=severity,
         basis=seen.basis,
-        message=seen.message,
+        message=message,
         title=page(rule).title,
         provider=seen.provider,
         details=list(seen.details),
@@ -68,6 +82,9 @@ def _finding(rule: str, seen: Observation, evidence: Evidence) -> Finding:
         tensors=list(seen.tensors),
         extent=len(seen.nodes) + len(seen.tensors) if seen.extent is None else seen.extent,
         remedy=_with_proof(seen.remedy, evidence) if seen.remedy else None,
+        unasked=unasked,
+        gated=not excused,
+        minor=severity == "note" and idle,
     )
 
 

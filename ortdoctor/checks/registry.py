@@ -29,6 +29,8 @@ class Observation:
     remedy: Remedy | None = None
     cost: float = 1.0
     """A rough factor of slow-down. It ranks findings whose gain was not measured."""
+    minor: bool = False
+    """As a note, it calls for no action, so summaries leave it out."""
     last_resort: bool = False
     """Reported only if no other rule finds an error, since that would name the cause better."""
     source: Literal["evidence", "log", "failure"] = "evidence"

@@ -1,4 +1,4 @@
-"""The one sentence with which a report opens."""
+"""The sentence or two with which a report opens."""
 
 import re
 
@@ -6,45 +6,69 @@ from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
-from ortdoctor.words import QUOTED, duration, listed
+from ortdoctor.words import QUOTED, continued, duration, listed
 
 
-def verdict(report: Report) -> str:
+def verdict(report: Report, *, of_some_rules: bool = False) -> str:
+    """With `of_some_rules`, the user has turned off a rule that found a fault."""
     if report.kind == "fix" and report.fix:
         return _of_fix(report.fix)
-    notable = (f for f in report.findings if f.severity != "note" or f.rule == "run-failed")
-    if worst := next(notable, None):
-        return _first_sentence(worst)
+    notable = [f for f in report.findings if f.severity != "note" or f.rule == "run-failed"]
+    worst = next((f for f in notable if not f.unasked), next(iter(notable), None))
+    if worst:
+        sentences = [_of_this_cpu(report) if worst.unasked else "", _first_sentence(worst)]
+        return " ".join(filter(None, [*sentences, _of_unchecked_providers(report)]))
     if report.kind == "env":
         return _of_environment(report)
     if report.kind == "triage":
         read = report.placement or report.measurements.profiles
         rest = "nothing that costs real time" if read else "hold neither placement nor times"
-        return f"These files show no known error, and {rest}."
-    return _of_healthy_model(report)
+        text = f"These files show no known error, and {rest}."
+    else:
+        text = _of_healthy_model(report)
+    return f"By the rules that are turned on: {continued(text)}" if of_some_rules else text
+
+
+def introduced(finding: Finding) -> str:
+    """Its message, with the condition under which it matters."""
+    if not (finding.unasked and finding.provider):
+        return finding.message
+    label, text = provider_label(finding.provider), finding.message
+    if text.startswith(f"On {label}, "):
+        return f"If you deploy {continued(text)}"
+    is_plain_word = re.match(r"[A-Z][a-z]* ", text) and not text.startswith(label)
+    return f"If you deploy on {label}: {continued(text) if is_plain_word else text}"
 
 
 def _first_sentence(finding: Finding) -> str:
     """A rule's first sentence says the main thing. A full stop inside a name does not end it."""
-    found = re.match(rf"(?:{QUOTED}|.)*?\.(?= [A-Z0-9]|$)", finding.message)
-    return found[0] if found else finding.message
+    message = introduced(finding)
+    found = re.match(rf"(?:{QUOTED}|.)*?\.(?= [A-Z0-9]|$)", message)
+    return found[0] if found else message
 
 
 def _of_fix(fix: FixOutcome) -> str:
     if fix.status == "refused":
         step = next((step for step in fix.steps if step.status == "refused"), None)
         return f"No model was written. {step.reason}" if step else "No model was written."
+    if fix.status == "no-gain" and fix.inconclusive:
+        return "The race was inconclusive: too much noise to tell a gain. No model was written."
     if fix.status == "no-gain":
         return "No fix made this model faster beyond noise: keep the original."
     outputs = f", with {fix.proof.summary}" if fix.proof else ""
     if fix.speedup is None:
         return f"The fixed model was written{outputs}."
+    if fix.speedup.inconclusive:
+        written = f"the fixed model was written{outputs}{_copies_saved(fix)}"
+        return f"The race against the original was inconclusive, and {written}."
     speed = {
         "faster": f"{fix.speedup.ratio:.2f}x faster",
         "slower": f"{1 / fix.speedup.ratio:.2f}x slower",
         "same": "as fast as the original",
     }[fix.speedup.verdict]
-    return f"The fixed model is {speed} on this CPU{outputs}{_copies_saved(fix)}."
+    return (
+        f"The fixed model is {speed} on this CPU{fix.speedup.caveat}{outputs}{_copies_saved(fix)}."
+    )
 
 
 def _copies_saved(fix: FixOutcome) -> str:
@@ -66,21 +90,54 @@ def _of_environment(report: Report) -> str:
     return f"ONNX Runtime {environment.runtime.ort_version} works here on {labels}."
 
 
+def _of_unchecked_providers(report: Report) -> str:
+    """Those that the user named, and that were neither run nor predicted."""
+    checked = {
+        "cpu",
+        *report.placement,
+        *(r.provider for r in report.runs if r.status != "skipped"),
+    }
+    labels = [provider_label(name) for name in report.named_providers if name not in checked]
+    if not labels or report.kind != "check":
+        return ""
+    return f"{listed(labels)} {'was' if len(labels) == 1 else 'were'} not checked."
+
+
+def _of_this_cpu(report: Report) -> str:
+    median = report.runs[0].median_ms if report.runs else None
+    if median is None:
+        return ""
+    gain = _proven_gain(report)
+    return f"A run takes {duration(median)} on this CPU{f', and {gain}' if gain else ''}."
+
+
+def _proven_gain(report: Report) -> str:
+    fix = report.fix
+    if not (fix and fix.speedup and fix.speedup.verdict == "faster"):
+        return ""
+    return f"a proven fix makes it {fix.speedup.ratio:.2f}x faster{fix.speedup.caveat}"
+
+
 def _of_healthy_model(report: Report) -> str:
+    """Without a fault to name, it says how far the search for one went."""
+    if unchecked := _of_unchecked_providers(report):
+        return f"{unchecked} {_of_this_cpu(report) or 'Nothing was run.'}"
     if not report.complete:
         return "The model could not be measured in full, and what was checked shows no fault."
-    fits = [
-        provider_label(name)
+    if gain := _proven_gain(report):
+        return f"No fault found on this CPU, and {gain}."
+    fits = {
+        provider_label(name): placement.basis
         for name, placement in report.placement.items()
         if name != "cpu" and set(placement.reason_counts) <= {"shape-arithmetic"}
-    ]
-    gpus = f"its work stays on the GPU with {listed(fits)}" if fits else ""
-    gains = (f.remedy.speedup for f in report.findings if f.remedy and f.remedy.outputs)
-    if ratios := [gain.ratio for gain in gains if gain]:
-        return f"No fault found, and a proven fix makes it {max(ratios):.2f}x faster on this CPU."
+    }
+    stays = "is predicted to stay" if "predicted" in fits.values() else "stays"
+    gpus = f"its work {stays} on the GPU with {listed(list(fits))}" if fits else ""
     median = report.runs[0].median_ms if report.runs else None
     if median is not None:
         timed = f"No fault found: a run takes {duration(median)} on this CPU"
         return f"{timed}, and {gpus}." if gpus else f"{timed}."
     shown = f"No fault shows in the file: {gpus}" if gpus else "No fault shows in the file"
+    if report.environment and not report.environment.runtime:
+        return f"{shown}. No runtime has loaded it or measured its speed."
     return f"{shown}. Its speed was not measured."

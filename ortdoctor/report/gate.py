@@ -14,6 +14,9 @@ FailOn = Literal["error", "warning", "never"]
 
 def selected(report: Report, select: Collection[str], ignore: Collection[str]) -> Report:
     """The report without the findings that the user has turned off. It says that they were."""
+    if select:  # What was asked for by name is shown, however small.
+        shown = [replace(f, minor=f.minor and f.rule not in select) for f in report.findings]
+        report = replace(report, findings=shown)
     off = [f for f in report.findings if f.rule in ignore or (select and f.rule not in select)]
     if not off:
         return report
@@ -26,7 +29,8 @@ def selected(report: Report, select: Collection[str], ignore: Collection[str]) -
     )
     kept = [finding for finding in report.findings if finding.rule not in rules]
     report = replace(report, findings=kept, not_checked=[*report.not_checked, gap])
-    return replace(report, verdict=verdict(report))
+    hides_a_fault = any(finding.severity != "note" for finding in off)
+    return replace(report, verdict=verdict(report, of_some_rules=hides_a_fault))
 
 
 def fails(report: Report, fail_on: FailOn) -> bool:
@@ -34,4 +38,5 @@ def fails(report: Report, fail_on: FailOn) -> bool:
     if fail_on == "never":
         return False
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
-    return any(f.severity in failing and f.since_baseline != "known" for f in report.findings)
+    counting = (f for f in report.findings if f.gated and f.since_baseline != "known")
+    return any(finding.severity in failing for finding in counting)

@@ -37,6 +37,12 @@ class Finding(Record):
     remedy: Remedy | None = None
     since_baseline: Literal["new", "worse", "known"] | None = None
     """Set by --baseline. A known finding does not fail the gate."""
+    unasked: bool = False
+    """Nobody named its provider, so it matters only to those who deploy there."""
+    gated: bool = True
+    """False if it never sets the exit status: it is about a failed run of an unasked provider."""
+    minor: bool = False
+    """A note that calls for no action. Summaries leave it out."""
 
 
 class NotChecked(Record):

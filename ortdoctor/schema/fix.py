@@ -62,3 +62,7 @@ class FixOutcome(Record):
     command: list[Argument] = []
     ort_only_operators: list[Operator] = []
     warnings: list[Prose] = []
+    inapplicable: list[str] = []
+    """The rewrites that found nothing to change, or nothing that takes time."""
+    inconclusive: bool = False
+    """The status is "no-gain" only because the race could not tell."""

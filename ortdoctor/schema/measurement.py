@@ -10,6 +10,7 @@ OptimizationLevel = Literal["disabled", "basic", "extended", "all"]
 
 UNBOUNDED = 1e30
 """Stands for an infinite difference, which JSON cannot hold."""
+_WIDEST_DRAW = 1.1  # Twice what two sessions of one model differ by.
 
 
 class Scenario(Record):
@@ -61,10 +62,27 @@ class Speedup(Record):
     high: float
     """`low` to `high` is the 95% interval of the ratio."""
     verdict: Literal["faster", "slower", "same"]
-    """"same" means that no difference showed beyond the noise."""
+    """"same" means that no difference showed beyond the noise; see `inconclusive`."""
     baseline_ms: list[float]
     candidate_ms: list[float]
     """The median of each round, in order."""
+    inconclusive: bool = False
+    """The verdict is "same" only because the interval is too wide to tell."""
+    busy: bool = False
+    """Other programs took a large share of the machine during this report's measurements."""
+
+    def __post_init__(self) -> None:
+        narrow = self.low > 1 / _WIDEST_DRAW and self.high < _WIDEST_DRAW
+        self.inconclusive = self.verdict == "same" and not narrow
+
+    @property
+    def may_hide_gain(self) -> bool:
+        return self.inconclusive and self.high >= _WIDEST_DRAW
+
+    @property
+    def caveat(self) -> str:
+        """To follow a claim that rests on this race."""
+        return " (on a busy machine)" if self.busy else ""
 
 
 class Run(Record):
@@ -103,6 +121,10 @@ class Run(Record):
     @property
     def outputs_differ(self) -> bool:
         return (self.output_difference or 0) > (self.output_tolerance or 0)
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.status == "failed" or self.fell_back or self.outputs_differ
 
 
 class Cost(Record):

@@ -32,6 +32,8 @@ class Report(Record, kw_only=True):
     ort_version: str | None = None
     providers: list[str] = []
     """The providers under review."""
+    named_providers: list[str] = []
+    """Those of them that the user asked for."""
     model: ModelFacts | None = None
     findings: list[Finding] = []
     """The most important first."""

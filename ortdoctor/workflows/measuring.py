@@ -114,7 +114,7 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
 
 def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     cpu, statuses = evidence.runs[0], _wanted_devices(evidence)
-    scheduler.unasked = {status.provider for status in statuses} - set(evidence.providers)
+    scheduler.unasked = {status.provider for status in statuses} - set(evidence.options.providers)
     devices = [
         _device_run(bench, cpu, status, scheduler, _DEVICE_TIMING_SHARE / (len(statuses) - index))
         for index, status in enumerate(statuses)

@@ -11,6 +11,7 @@ from ortdoctor.checks.judge import judge
 from ortdoctor.checks.verdict import verdict
 from ortdoctor.providers.registry import get_provider
 from ortdoctor.report.privacy import scrub
+from ortdoctor.schema.measurement import Speedup
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.scheduler import Scheduler
 
@@ -32,6 +33,8 @@ def build_report(
     for profile in evidence.measurements.profiles:
         if (provider := get_provider(profile.provider)).queues_kernels:
             scheduler.skip(f"Each kernel's time on {provider.label}", _LAUNCH_TIMES, provider.id)
+    for race in _races(evidence):
+        race.busy = evidence.measurements.disturbed
     report = Report(
         tool_version=__version__,
         kind=kind,
@@ -41,6 +44,7 @@ def build_report(
         complete=scheduler.complete,
         ort_version=evidence.limits.ort_version if evidence.limits else None,
         providers=list(dict.fromkeys([*asked, *seen])),
+        named_providers=list(evidence.options.providers),
         model=evidence.model.facts if evidence.model else None,
         findings=judge(judged or evidence),
         not_checked=scheduler.not_checked,
@@ -53,6 +57,14 @@ def build_report(
     )
     report.verdict = verdict(report)
     return scrub(report, chain(_model_names(evidence), logged_names))
+
+
+def _races(evidence: Evidence) -> Iterator[Speedup]:
+    races = [run.versus_cpu for run in evidence.runs]
+    races += [trial.speedup for trial in evidence.measurements.trials]
+    if fix := evidence.fix:
+        races += [fix.speedup, *(step.speedup for step in fix.steps)]
+    return filter(None, races)
 
 
 def _model_names(evidence: Evidence) -> Iterator[str]:

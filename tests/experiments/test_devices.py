@@ -109,3 +109,13 @@ def test_two_sessions_must_fit_on_the_gpu():
     race = Experiment("Race", print, second_session_bytes=session_bytes, device_bytes=device_bytes)
     assert scheduler.run(race) is None
     assert "second session" in scheduler.not_checked[0].reason
+
+
+@pytest.mark.parametrize(("provider", "fault"), [("cuda", "wrong"), ("directml", "crashes")])
+def test_a_default_provider_that_nobody_named_is_reported_but_sets_no_status(
+    check, provider, fault
+):
+    report = check(provider, fault, "--fail-on", "warning", status=0)
+    assert report["findings"][0]["provider"] == provider
+    assert report["verdict"].startswith("A run takes")
+    assert f"If you deploy on {get_provider(provider).label}" in report["verdict"]

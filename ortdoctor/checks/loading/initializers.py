@@ -13,6 +13,7 @@ from ortdoctor.schema.log import LogMessage
 from ortdoctor.words import counted, listed_names, size
 
 _COSTLY_UNUSED_BYTES = 10_000_000
+_NOTABLE_UNUSED_BYTES = 1_000_000
 _FIX = "Run `ortdoctor fix MODEL -o OUT`"
 
 
@@ -60,6 +61,7 @@ def unused_initializers(model: Model, evidence: Evidence) -> Iterator[Observatio
             severity="warning" if total >= _COSTLY_UNUSED_BYTES else None,
             tensors=list(unused),
             remedy=Remedy("Remove them.", fix_command(model, evidence), fix="unused-initializers"),
+            minor=total < _NOTABLE_UNUSED_BYTES,
         )
 
 

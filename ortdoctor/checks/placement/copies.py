@@ -32,6 +32,7 @@ def host_device_copies(evidence: Evidence) -> Iterator[Observation]:
                 extent=count,
                 remedy=_remedy(placement, evidence, costly),
                 cost=1 + min(0.005 * count, 0.1),
+                minor=True,
             )
 
 

@@ -38,6 +38,7 @@ def cuda_graph_blockers(evidence: Evidence) -> Iterator[Observation]:
             nodes=[node.name for node in (*control_flow, *data_dependent)],
             extent=sum(blockers.values()),
             cost=0.5,
+            minor=True,
         )
 
 

@@ -46,6 +46,7 @@ def shape_arithmetic(evidence: Evidence) -> Iterator[Observation]:
             severity="note",
             provider=provider,
             nodes=found.names,
+            minor=True,
         )
 
 
@@ -149,6 +150,7 @@ def _observation(
         nodes=found.names,
         remedy=remedies[0],
         cost=found.cost,
+        minor=True,
     )
 
 

@@ -30,6 +30,7 @@ def data_dependent_shapes(model: Model, evidence: Evidence) -> Iterator[Observat
         nodes=[node.name for _, node in found],
         remedy=Remedy(advice) if masks else None,
         cost=1.2,
+        minor=not masks,
     )
 
 

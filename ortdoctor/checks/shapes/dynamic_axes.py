@@ -23,7 +23,7 @@ def dynamic_axes(model: Model, evidence: Evidence) -> Iterator[Observation]:
     details = [_described(dimension) for dimension in dimensions[:8]]
     if has_growing_cache(model.facts):
         message = f"{free} They must stay free, as the key-value cache grows with each token."
-        yield Observation(message, details=details, extent=len(dimensions))
+        yield Observation(message, details=details, extent=len(dimensions), minor=True)
         return
     command = freeze_command(model, evidence)
     trial = evidence.measurements.best_trial("fixed-shapes")
@@ -43,11 +43,14 @@ def dynamic_axes(model: Model, evidence: Evidence) -> Iterator[Observation]:
             remedy=Remedy(advice, command, config, speedup=trial.speedup),
         )
     elif trial and trial.speedup:
-        message = f"{free} Fixing them gave no gain here."
-        yield Observation(message, basis="measured", details=details, extent=len(dimensions))
+        result = "was inconclusive" if trial.speedup.may_hide_gain else "showed no gain"
+        message = f"{free} A race with them fixed {result}."
+        yield Observation(
+            message, basis="measured", details=details, extent=len(dimensions), minor=True
+        )
     else:
         remedy = Remedy("If your inputs always have one size, fixing it can help.", command)
-        yield Observation(free, details=details, extent=len(dimensions), remedy=remedy)
+        yield Observation(free, details=details, extent=len(dimensions), remedy=remedy, minor=True)
 
 
 def _described(dimension: FreeDimension) -> str:

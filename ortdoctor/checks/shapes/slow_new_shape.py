@@ -9,7 +9,7 @@ from ortdoctor.checks.weighing import timing_severity
 from ortdoctor.model.graph import Model
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
-from ortdoctor.schema.measurement import SessionConfig, ShapeStudy
+from ortdoctor.schema.measurement import SessionConfig, ShapeStudy, Speedup
 from ortdoctor.words import duration, listed, quoted
 
 _SLOW_RATIO = 2
@@ -73,7 +73,11 @@ def _conv_details(model: Model, evidence: Evidence, study: ShapeStudy) -> list[s
         if d.label == study.dimension and d.conv_count
     ]
     searches = (t for t in evidence.measurements.trials if t.option == "conv-search")
-    return lines + [f"{t.title}: {t.speedup.ratio:.2f}x the speed." for t in searches if t.speedup]
+    return lines + [f"{t.title}: {_speed(t.speedup)}." for t in searches if t.speedup]
+
+
+def _speed(race: Speedup) -> str:
+    return "inconclusive" if race.inconclusive else f"{race.ratio:.2f}x the speed{race.caveat}"
 
 
 @rule("slow-new-shape")

@@ -56,6 +56,7 @@ def conv_shape_churn(model: Model, evidence: Evidence) -> Iterator[Observation]:
         extent=worst.conv_count,
         remedy=remedy,
         cost=2,
+        minor=True,
     )
 
 

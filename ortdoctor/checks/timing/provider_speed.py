@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.checks.weighing import timing_severity
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import Run
@@ -20,6 +21,8 @@ def provider_slower_than_cpu(evidence: Evidence) -> Iterator[Observation]:
         label, late = provider_label(run.provider), run.break_even_runs or 0
         if race.verdict == "slower":
             result = f"{1 / race.ratio:.1f}x slower than the CPU here, so it never breaks even"
+        elif race.may_hide_gain:
+            continue
         elif race.verdict == "same":
             result = "no faster than the CPU here, beyond noise"
         elif late >= _LATE_BREAK_EVEN:
@@ -30,9 +33,9 @@ def provider_slower_than_cpu(evidence: Evidence) -> Iterator[Observation]:
         advice = "Use the CPU provider, or give the GPU more work in each run with a larger batch."
         details = [_phases(run), _phases(evidence.runs[0])]
         yield Observation(
-            f"{label} is {result}.",
+            f"{label} is {result}{race.caveat}.",
             basis="measured",
-            severity=None if costly and not run.software_device else "note",
+            severity=timing_severity(evidence, run.provider, costly),
             provider=run.provider,
             details=[*details, run.note] if run.software_device else details,
             remedy=Remedy("Create the session once, and keep it." if late else advice),

@@ -67,9 +67,11 @@ def severity_tally(report: Report) -> str:
 
 
 def gain(speedup: Speedup) -> str:
+    if speedup.inconclusive:
+        return "inconclusive"
     if speedup.verdict == "same" or speedup.ratio <= 0:
         return "no difference beyond the noise"
-    return f"{_times(max(speedup.ratio, 1 / speedup.ratio))} {speedup.verdict}"
+    return f"{_times(max(speedup.ratio, 1 / speedup.ratio))} {speedup.verdict}{speedup.caveat}"
 
 
 def interval(speedup: Speedup) -> str:
