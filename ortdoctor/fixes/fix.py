@@ -108,6 +108,10 @@ class Fix:
 
     rounding: Callable[[Model], float] = lambda model: 0.0
     """How far the original's own precision can put its outputs from the result's."""
+    changes_precision: bool = False
+    """So the proof leaves out values of other scales, which only the user can rule in or out."""
+    doubt: Callable[[Model, Collection[str]], str] = lambda model, given_inputs: ""
+    """Why made-up values cannot prove it. The model is written, and is not called equal."""
     more_exact: str = ""
     """Why the original has an error that the result lacks, and that no nudge shows."""
     further_proof: Callable[[Variant, Workload], str] = lambda result, workload: ""

@@ -107,5 +107,11 @@ def added_ort_operators(before: ModelProto, after: ModelProto) -> list[str]:
     return sorted(new - old)
 
 
+def dropped_inputs(before: ModelProto, after: ModelProto) -> list[str]:
+    """Before IR version 4, every weight is listed and none can be fed."""
+    kept = {info.name for info in after.graph.input}
+    return [i.name for i in before.graph.input if i.name not in kept and before.ir_version >= 4]
+
+
 def _fallbacks(placement: Placement) -> int:
     return sum(node.reason != "shape-arithmetic" for node in placement.cpu_nodes)

@@ -4,11 +4,13 @@ The named fixes are applied and proven. The search then tries the rewrites on th
 that comes last is proven on top of that, and the whole is set against the original.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from ortdoctor.comparing.metrics import FLOAT32
+import msgspec
+
+from ortdoctor.comparing.metrics import FLOAT32, Tolerance
 from ortdoctor.comparing.race import Racer
 from ortdoctor.comparing.reference import Reference
 from ortdoctor.comparing.variant import Variant
@@ -21,6 +23,7 @@ from ortdoctor.fixes.outcome import (
     Placements,
     added_ort_operators,
     cautions,
+    dropped_inputs,
     proof_warnings,
     record_race,
     runs_everywhere,
@@ -28,13 +31,14 @@ from ortdoctor.fixes.outcome import (
     summary_of,
 )
 from ortdoctor.fixes.proof.cases import choose_cases, runnable_scenarios
+from ortdoctor.fixes.proof.hard_cases import HardCases, choose_hard_cases
 from ortdoctor.fixes.proof.prover import Prover, chained, objection_to
 from ortdoctor.fixes.request import Request
 from ortdoctor.fixes.search.candidates import Builder
 from ortdoctor.fixes.search.screening import Screening
 from ortdoctor.fixes.search.selection import Search, Winner
 from ortdoctor.model.skeleton import Skeleton
-from ortdoctor.ort.client import DEFAULT_TIMEOUT_S
+from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds, load_failure
@@ -71,7 +75,15 @@ def job_for(bench: Bench, request: Request, *, loads: bool = True) -> Job:
 class Pipeline:
     """`run` fills in `outcome`, and returns the model to write, if there is one."""
 
-    def __init__(self, bench: Bench, request: Request, known: Known, budget: Budget) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        request: Request,
+        known: Known,
+        budget: Budget,
+        other_releases: Sequence[Worker] = (),
+    ) -> None:
+        self._other_releases = other_releases
         self._bench, self._request, self._known, self._budget = bench, request, known, budget
         self.job, self.workload = job_for(bench, request, loads=known.loads), bench.workload
         config = SessionConfig(threads=request.threads)
@@ -96,11 +108,11 @@ class Pipeline:
             self._with([fix for fix in fixes if fix not in last], self.original.model)
         )
         reference = self._reference(result)
-        first = prover = self._first_prover(reference)
+        first = prover = self._first_prover(reference, result)
         proofs = [self._prove(first, result, self.outcome.steps)] if self.outcome.steps else []
         unraced = bool(proofs or last)
         if proofs:
-            prover = Prover(Reference(self.original.with_model(result), reference.cases))
+            prover = first.against(result)
         if self._rewrites and (winner := self._search(prover, _SEARCH_SHARE if unraced else 1)):
             result, later = winner.candidate.model, winner.proof
         else:
@@ -113,6 +125,7 @@ class Pipeline:
         if not (proofs := proofs + ([later] if later else [])):
             return None
         self.outcome.proof = proofs[0] if len(proofs) == 1 else self._overall(first, result, proofs)
+        self._doubt_without_real_inputs()
         self._compare(result, reference.cases[0] if unraced else None)
         return result
 
@@ -181,11 +194,39 @@ class Pipeline:
         self._bench.progress.step("Running the proof's cases")
         return choose_cases(variant, self.workload, result, self._budget)
 
-    def _first_prover(self, reference: Reference) -> Prover:
+    def _first_prover(self, reference: Reference, result: Skeleton) -> Prover:
+        rounding = [fix.rounding(self.workload.model) for fix in self.applied]
+        tolerance = replace(FLOAT32, allowed=max([FLOAT32.allowed, *rounding]))
+        any_values = not any(fix.changes_precision for fix in self.applied)
+        hard = choose_hard_cases(
+            reference.variant, self.workload, result, self._budget, any_values=any_values
+        )
         if not self._known.loads:
             reference = Reference(replace(self.original, by_evaluator=True), reference.cases)
-        rounding = [fix.rounding(self.workload.model) for fix in self.applied]
-        return Prover(reference, replace(FLOAT32, allowed=max([FLOAT32.allowed, *rounding])))
+        others = [
+            self._prover_on(worker, reference, tolerance, hard) for worker in self._other_releases
+        ]
+        return Prover(reference, tolerance, hard, others)
+
+    def _prover_on(
+        self, worker: Worker, first: Reference, tolerance: Tolerance, hard: HardCases
+    ) -> Prover:
+        """Where the original does not run, onnx's evaluator stands in for it."""
+        variant = replace(self.original, worker=worker)
+        try:
+            there = Reference(variant, first.cases, variant.outputs(first.cases))
+        except WorkerError:
+            there = Reference(replace(variant, by_evaluator=True), first.cases)
+            return Prover(there, tolerance, replace(hard, variant=variant))
+        return Prover(there, tolerance, hard.on(variant))
+
+    def _doubt_without_real_inputs(self) -> None:
+        given = {name for case in self.workload.cases for name in case.arrays}
+        for fix, step in self.applied.items():
+            if (doubt := fix.doubt(self.workload.model, given)) and self.outcome.proof:
+                step.proof = self.outcome.proof = msgspec.structs.replace(
+                    self.outcome.proof, verdict="inconclusive", method=doubt
+                )
 
     def _prove(self, prover: Prover, candidate: Skeleton, steps: list[FixStep]) -> Proof:
         self._bench.progress.step("Proving that the outputs are the same")
@@ -242,6 +283,7 @@ class Pipeline:
         outcome, after = self.outcome, self._predict(result)
         outcome.after = summary_of(result, after)
         outcome.ort_only_operators = added_ort_operators(self.original.model.proto, result.proto)
+        outcome.dropped_inputs = dropped_inputs(self.original.model.proto, result.proto)
         outcome.warnings += proof_warnings(outcome.proof)
         if not self._known.loads:
             outcome.speedup = None

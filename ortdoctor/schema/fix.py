@@ -15,6 +15,9 @@ class Proof(Record):
     method: Prose
     regional: bool = False
     """The outputs could not tell, so the figures are those of the rewritten regions alone."""
+    ort_versions: list[str] = []
+    size_ranges: dict[Name, tuple[int, int]] = {}
+    """The least and the greatest size of each free dimension among the cases."""
 
     @property
     def summary(self) -> str:
@@ -66,3 +69,5 @@ class FixOutcome(Record):
     """The rewrites that found nothing to change, or nothing that takes time."""
     inconclusive: bool = False
     """The status is "no-gain" only because the race could not tell."""
+    dropped_inputs: list[Name] = []
+    """Weights that the original lists as inputs, and that can no longer be fed."""

@@ -1,5 +1,7 @@
 """Makes a float16, bfloat16 or float64 model compute in float32."""
 
+from collections.abc import Collection
+
 import numpy as np
 import onnx_ir as ir
 
@@ -16,10 +18,25 @@ _ROUNDING = {"float16": 0.02, "bfloat16": 0.1}
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_datatype", "output_dtype", "stash_type", "precision")
 
 
-def _rounding(model: Model) -> float:
+def _dtypes(model: Model) -> set[str | None]:
     scopes = list(model.graph.graphs())
-    dtypes = {v.dtype for s in scopes for v in (*s.values.values(), *s.constants.values())}
+    return {v.dtype for s in scopes for v in (*s.values.values(), *s.constants.values())}
+
+
+def _rounding(model: Model) -> float:
+    dtypes = _dtypes(model)
     return max((error for dtype, error in _ROUNDING.items() if dtype in dtypes), default=0.0)
+
+
+def _doubt(model: Model, given_inputs: Collection[str]) -> str:
+    needed = {info.name for info in model.facts.inputs if info.dtype in ("float64", "int64")}
+    if "float64" not in _dtypes(model) or (given_inputs and needed.issubset(given_inputs)):
+        return ""
+    return (
+        "float32 keeps 7 digits where float64 keeps 16. Ids above 16 million run together, Unix "
+        "times move by up to a minute, and values beyond 3e38 become infinite. Made-up inputs "
+        "cannot show whether yours are affected: give `--inputs`."
+    )
 
 
 def _values(model: ir.Model) -> set[ir.Value]:
@@ -75,6 +92,8 @@ def _drop_idle_casts(model: ir.Model) -> None:
     "Compute in float32",
     option=Option("float32", "compute in float32, not in float16 or float64"),
     rounding=_rounding,
+    changes_precision=True,
+    doubt=_doubt,
 )
 def to_float32(draft: Draft) -> Applied:
     """The inputs and outputs keep their types."""

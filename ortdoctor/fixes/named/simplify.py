@@ -4,12 +4,12 @@ import itertools
 import tempfile
 from pathlib import Path
 
-from onnx import GraphProto, ModelProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
 from ortdoctor.edit.editable import drop_unused_imports, with_graph_of
 from ortdoctor.edit.plain import drop_weights_from_inputs
 from ortdoctor.edit.queries import rank
-from ortdoctor.edit.saving import save_model
+from ortdoctor.edit.saving import embed, save_model
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
 from ortdoctor.model.dimensions import without_declared_shapes
 from ortdoctor.model.file import open_model
@@ -24,15 +24,17 @@ _UNKNOWN_DOMAIN = "ortdoctor.unknown"
 def run_onnxsim(draft: Draft) -> Applied:
     source, worker = draft.skeleton, draft.job.worker
     ranks = [rank(value) for value in draft.edit().graph.outputs]
-    if drop_weights_from_inputs(draft.edit()):
+    if drop_weights_from_inputs(draft.edit()) or source.proto.ir_version < 4:
         source = draft.skeleton
     folder = Path(tempfile.mkdtemp(dir=worker.scratch))
     given, result = folder / "given.onnx", folder / "simplified.onnx"
-    save_model(Skeleton(_with_ranks_only(source.proto, ranks), source.data_folder), given)
+    shown = _with_ranks_only(source.proto, ranks)
+    defaults = _take_defaults(shown.graph, source.data_folder)
+    save_model(Skeleton(shown, source.data_folder), given)
     worker.tools().remote(simplify, "running onnxsim", draft.job.timeout_s)(str(given), str(result))
     file = open_model(result)
     _uncover_outputs(file.proto)
-    _restore_unread_inputs(file.proto.graph, open_model(given).proto.graph)
+    file.proto.graph.initializer.extend(defaults)
     draft.skeleton = Skeleton(with_graph_of(source.proto, file.proto), file.data_folder)
     return Applied()
 
@@ -74,8 +76,11 @@ def _uncover_outputs(proto: ModelProto) -> None:
     drop_unused_imports(proto)
 
 
-def _restore_unread_inputs(graph: GraphProto, original: GraphProto) -> None:
-    """onnxsim drops a parameter that no longer matters, and its callers would be refused."""
-    lost = {info.name for info in original.input} - {info.name for info in graph.input}
-    graph.input.extend(info for info in original.input if info.name in lost)
-    graph.initializer.extend(tensor for tensor in original.initializer if tensor.name in lost)
+def _take_defaults(graph: GraphProto, folder: Path) -> list[TensorProto]:
+    """onnxsim would fold them in, and the callers who set those inputs would be ignored."""
+    inputs = {info.name for info in graph.input}
+    defaults = [tensor for tensor in graph.initializer if tensor.name in inputs]
+    for tensor in defaults:
+        embed(tensor, folder)
+        graph.initializer.remove(tensor)
+    return defaults

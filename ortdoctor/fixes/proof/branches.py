@@ -1,6 +1,6 @@
 """Reaches the branches of an If that none of the proof's cases takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,39 +11,59 @@ from ortdoctor.comparing.reference import Reference
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import copy_of
 
-_FORCED = "proof:forced"
+_FORCED = {True: "proof:true", False: "proof:false"}
+_SIDES = {"then_branch": True, "else_branch": False}
 
 
-class Fork(NamedTuple):
-    """An If of the main graph, by what stays the same when its branches are rewritten."""
+class Turn(NamedTuple):
+    """One side of an If, by what stays the same when its branches are rewritten."""
 
-    condition: str
     outputs: tuple[str, ...]
+    side: bool
 
 
-def changed_forks(original: Skeleton, candidate: Skeleton) -> list[Fork]:
-    if not (forks := _forks(original.proto.graph.node)):
+Route = tuple[Turn, ...]
+"""The turns that lead to a branch, from the outermost If inwards."""
+
+
+def changed_routes(original: Skeleton, candidate: Skeleton) -> list[Route]:
+    """The shortest first."""
+    if not (known := {route for route, _ in _routes(original.proto.graph.node)}):
         return []
-    return [fork for fork in _forks(changes(original, candidate).nodes) if fork in forks]
+    changed = dict.fromkeys(route for route, _ in _routes(changes(original, candidate).nodes))
+    return sorted((route for route in changed if route in known), key=len)
 
 
-def untaken_sides(original: Reference) -> dict[Fork, bool]:
-    """For each If that goes the same way on every case, the condition that never occurs."""
-    forks = _forks(original.variant.model.proto.graph.node)
-    results = original.variant.inner_tensors((fork.condition for fork in forks), original.cases)
-    seen = {fork: {bool(found[fork.condition].any()) for found in results} for fork in forks}
-    return {fork: not sides.pop() for fork, sides in seen.items() if len(sides) == 1}
+def taken_routes(original: Reference) -> set[Route]:
+    """Of the main graph's Ifs, as an inner one's condition cannot be read."""
+    forks = [node for node in original.variant.model.proto.graph.node if node.op_type == "If"]
+    if not forks:
+        return set()
+    results = original.variant.inner_tensors((node.input[0] for node in forks), original.cases)
+    return {
+        (Turn(tuple(node.output), bool(found[node.input[0]].any())),)
+        for node in forks
+        for found in results
+    }
 
 
-def forced(source: Skeleton, fork: Fork, side: bool) -> Skeleton:
+def forced(source: Skeleton, route: Route) -> Skeleton:
     proto = copy_of(source.proto)
     proto.ir_version = max(proto.ir_version, 4)  # Before it, an initializer must be an input.
-    proto.graph.initializer.append(numpy_helper.from_array(np.array(side), _FORCED))
-    for node in proto.graph.node:
-        if fork in _forks([node]):
-            node.input[0] = _FORCED
+    for side, name in _FORCED.items():
+        proto.graph.initializer.append(numpy_helper.from_array(np.array(side), name))
+    for found, node in list(_routes(proto.graph.node)):
+        if found == route[: len(found)]:
+            node.input[0] = _FORCED[found[-1].side]
     return Skeleton(proto, source.data_folder)
 
 
-def _forks(nodes: Sequence[NodeProto]) -> list[Fork]:
-    return [Fork(node.input[0], tuple(node.output)) for node in nodes if node.op_type == "If"]
+def _routes(nodes: Sequence[NodeProto], start: Route = ()) -> Iterator[tuple[Route, NodeProto]]:
+    """Each with its last If."""
+    for node in nodes:
+        for body in (attribute for attribute in node.attribute if attribute.HasField("g")):
+            route = start
+            if node.op_type == "If" and body.name in _SIDES:
+                route = (*start, Turn(tuple(node.output), _SIDES[body.name]))
+                yield route, node
+            yield from _routes(body.g.node, route)

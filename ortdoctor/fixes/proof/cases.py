@@ -6,13 +6,14 @@ from itertools import chain, islice, repeat
 
 import numpy as np
 
+from ortdoctor.comparing.attempts import Attempts
 from ortdoctor.comparing.reference import Reference
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.model.dimensions import fed_inputs
 from ortdoctor.model.randomness import is_random
 from ortdoctor.model.skeleton import Skeleton
-from ortdoctor.ort.process import OrtError
+from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.ort.session import Feeds
 from ortdoctor.progress import Budget
 from ortdoctor.words import listed, quoted, shape_text
@@ -57,19 +58,17 @@ def choose_cases(
     The scenarios come first, and must be known to run.
     """
     scenarios = [workload.feeds(case) for case in workload.cases]
-    fits = partial(_fits, result)
-    if not all(map(fits, scenarios)):
+    is_taken = partial(fits, frozen_axes(result))
+    if not all(map(is_taken, scenarios)):
         raise Refusal("The proof needs inputs of the fixed shapes that the model runs.")
     cases: list[Feeds] = []
     outputs, held_bytes, refusals = [], 0, 0
-    with variant.open() as session:
-        budget = Budget(max(_SHORTEST_S, budget.left * _BUDGET_SHARE))
-        for feeds in chain(scenarios, filter(fits, _further(workload))):
-            try:
-                ran = session.run(feeds, with_values=True)
-            except OrtError:
-                if not cases:
-                    raise
+    budget = Budget(max(_SHORTEST_S, budget.left * _BUDGET_SHARE))
+    with Attempts(variant) as attempts:
+        for feeds in chain(scenarios, filter(is_taken, _further(workload))):
+            if (ran := attempts.run(feeds)) is None:
+                if not cases and attempts.failure:
+                    raise WorkerError(attempts.failure)
                 refusals += 1
                 continue
             cases.append(feeds)
@@ -82,12 +81,21 @@ def choose_cases(
     return Reference(variant, cases, None if redrawn else outputs)
 
 
-def _fits(model: Skeleton, feeds: Feeds) -> bool:
-    return all(
-        np.shape(feeds[info.name])[axis : axis + 1] == (dim.dim_value,)
+def frozen_axes(model: Skeleton) -> dict[tuple[str, int], int]:
+    """The size of each input's axis that has one."""
+    return {
+        (info.name, axis): dim.dim_value
         for info in fed_inputs(model.proto)
         for axis, dim in enumerate(info.type.tensor_type.shape.dim)
-        if dim.dim_value > 0 and info.name in feeds
+        if dim.dim_value > 0
+    }
+
+
+def fits(axes: dict[tuple[str, int], int], feeds: Feeds) -> bool:
+    return all(
+        np.shape(feeds[name])[axis : axis + 1] == (size,)
+        for (name, axis), size in axes.items()
+        if name in feeds
     )
 
 

@@ -1,13 +1,14 @@
 """The proof that every fix must pass.
 
 The outputs are compared first. Where they cannot tell, the tensors before them are, and then the
-changed regions alone. Last, each If that no case turns is forced the other way.
+changed regions alone. Then come the hard cases, and last the branches that no case takes.
 """
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -22,35 +23,84 @@ from ortdoctor.comparing.metrics import (
 )
 from ortdoctor.comparing.reference import Comparison, Reference
 from ortdoctor.fixes.fix import Fix
-from ortdoctor.fixes.proof.branches import Fork, changed_forks, forced, untaken_sides
+from ortdoctor.fixes.proof.branches import Route, changed_routes, forced, taken_routes
+from ortdoctor.fixes.proof.hard_cases import Fault, HardCases
+from ortdoctor.fixes.proof.hard_inputs import size_ranges
 from ortdoctor.fixes.proof.regional import compare_regions
+from ortdoctor.model.dimensions import free_dimensions
 from ortdoctor.model.randomness import is_random
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.schema.fix import Proof
-from ortdoctor.words import counted, listed_names, quoted
+from ortdoctor.words import continued, counted, listed_names, quoted
 
 _REGION_CASES = _FORCED_CASES = 3
+_MOST_ROUTES = 32
+_FORCED_TIMEOUT_S = 20
+"""A forced If can keep a Loop from ending."""
 
 
 class Prover:
     """Compares candidates with one original."""
 
-    def __init__(self, original: Reference, tolerance: Tolerance = FLOAT32) -> None:
+    def __init__(
+        self,
+        original: Reference,
+        tolerance: Tolerance = FLOAT32,
+        hard: HardCases | None = None,
+        on_other_releases: Sequence["Prover"] = (),
+    ) -> None:
         self.original, self._tolerance = original, tolerance
+        self.hard, self._on_other_releases = hard or HardCases(original.variant), on_other_releases
         self._model, self._cases = original.variant.model, original.cases
         self._on_ort = dataclasses.replace(original.variant, by_evaluator=False)
-        self._forced_provers: dict[Fork, Prover | None] = {}
+        self._forced_provers: dict[Route, Prover | None] = {}
 
-    def prove(self, candidate: Skeleton, fixes: Iterable[Fix] = ()) -> Proof:
+    def against(self, model: Skeleton) -> "Prover":
+        """The same cases and releases, with a model that has passed as the original."""
+        variant = self._on_ort.with_model(model)
+        others = [other.against(model) for other in self._on_other_releases]
+        return Prover(Reference(variant, self._cases), FLOAT32, self.hard.on(variant), others)
+
+    def prove(self, candidate: Skeleton, fixes: Collection[Fix] = ()) -> Proof:
         """`fixes` made the candidate. Raises WorkerError if that fails to load or run."""
-        if self.original.variant.by_evaluator:
-            return self._against_evaluator(candidate)
+        proof = self._on_this_release(candidate, fixes)
+        for other in self._on_other_releases if proof.verdict != "different" else ():
+            release = other.original.variant.worker.info.ort_version
+            try:
+                found = other._on_this_release(candidate, fixes)
+            except WorkerError as error:
+                failed = f"The result fails during {error.failure.stage}."
+                found = Proof("different", None, None, 0, failed, ort_versions=[release])
+            versions = proof.ort_versions + found.ort_versions
+            if _weakness(found) > _weakness(proof):
+                proof = replace(found, method=f"On ORT {release}, {continued(found.method)}")
+            elif proof.difference is not None and proof.regional == found.regional:
+                proof = replace(proof, difference=max(proof.difference, found.difference or 0))
+            proof = replace(proof, ort_versions=versions)
+        return proof
+
+    def _on_this_release(self, candidate: Skeleton, fixes: Collection[Fix]) -> Proof:
         more_exact = next((fix.more_exact for fix in fixes if fix.more_exact), "")
-        proof = self._on_cases(candidate, more_exact)
-        if proof.verdict == "different":
-            return proof
-        return self._fault_in_untaken_branch(candidate, more_exact) or proof
+        by_evaluator, cases = self.original.variant.by_evaluator, list(self._cases)
+        if by_evaluator:
+            proof = self._against_evaluator(candidate)
+        else:
+            proof = self._on_cases(candidate, more_exact)
+        if proof.verdict != "different" and not by_evaluator:
+            by_regions = proof.regional or proof.verdict == "inconclusive" or bool(more_exact)
+            found = self.hard.judge(candidate, self._tolerance, by_regions=by_regions)
+            if isinstance(found, Fault):
+                proof = Proof("different", found.difference, None, len(cases) + 1, found.text)
+            else:
+                cases += found
+                proof = replace(proof, case_count=proof.case_count + len(found))
+                proof = self._fault_in_untaken_branch(candidate, more_exact) or proof
+        return replace(
+            proof,
+            ort_versions=[self._on_ort.worker.info.ort_version],
+            size_ranges=size_ranges(free_dimensions(self._model.proto), cases),
+        )
 
     def _on_cases(self, candidate: Skeleton, more_exact: str) -> Proof:
         proof = self._by_outputs(candidate, self._on_ort.with_model(candidate).outputs(self._cases))
@@ -91,9 +141,11 @@ class Prover:
         name = quoted(found.output)
         if found.verdict == "equal":
             against = (
-                ", against onnx's reference evaluator" if self.original.variant.by_evaluator else ""
+                " with that of onnx's reference evaluator"
+                if self.original.variant.by_evaluator
+                else ""
             )
-            return f"Every output was compared on {counted(len(self._cases), 'case')}{against}."
+            return f"Every output was compared{against}."
         if found.verdict == "different":
             how = "its shape, type or NaNs" if found.difference == math.inf else "its values"
             return f"{name} changes {how}."
@@ -142,36 +194,42 @@ class Prover:
         return Proof("equal", regions.difference, allowed, len(cases), method, regional=True)
 
     def _fault_in_untaken_branch(self, candidate: Skeleton, more_exact: str) -> Proof | None:
-        for fork in changed_forks(self._model, candidate):
-            if fork in self._untaken and (prover := self._forced_prover(fork)):
-                proof = prover._on_cases(forced(candidate, fork, self._untaken[fork]), more_exact)
+        routes = (r for r in changed_routes(self._model, candidate) if r not in self._taken)
+        for route in islice(routes, _MOST_ROUTES):
+            if prover := self._forced_prover(route):
+                proof = prover._on_cases(forced(candidate, route), more_exact)
                 if proof.verdict == "different":
                     return replace(proof, method=f"With an If forced the other way, {proof.method}")
         return None
 
     @cached_property
-    def _untaken(self) -> dict[Fork, bool]:
-        return untaken_sides(self.original)
+    def _taken(self) -> set[Route]:
+        return taken_routes(self.original)
 
-    def _forced_prover(self, fork: Fork) -> "Prover | None":
+    def _forced_prover(self, route: Route) -> "Prover | None":
         """None if the original fails that way, as it does where the If guards a shape."""
-        if fork not in self._forced_provers:
-            variant = self._on_ort.with_model(forced(self._model, fork, self._untaken[fork]))
+        if route not in self._forced_provers:
+            variant = self._on_ort.with_model(forced(self._model, route))
+            variant = dataclasses.replace(variant, timeout_s=_FORCED_TIMEOUT_S)
             cases = self._cases[:_FORCED_CASES]
             try:
                 prover = Prover(Reference(variant, cases, variant.outputs(cases)), self._tolerance)
             except WorkerError:
                 prover = None
-            self._forced_provers[fork] = prover
-        return self._forced_provers[fork]
+            self._forced_provers[route] = prover
+        return self._forced_provers[route]
 
     def _inconclusive(self, method: str) -> Proof:
         return Proof("inconclusive", None, None, len(self._cases), method)
 
 
+def _weakness(proof: Proof) -> tuple[int, bool]:
+    return ("equal", "inconclusive", "different").index(proof.verdict), proof.regional
+
+
 def chained(first: Proof, second: Proof) -> Proof:
     """What two proofs, of consecutive changes, say about both."""
-    weaker = max(first, second, key=lambda proof: (proof.verdict != "equal", proof.regional))
+    weaker = max(first, second, key=_weakness)
     if weaker.verdict != "equal" or weaker.regional:
         return weaker
     return replace(first, difference=(first.difference or 0.0) + (second.difference or 0.0))

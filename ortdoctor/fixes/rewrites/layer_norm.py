@@ -9,9 +9,15 @@ from ortdoctor.fixes.rewrites.applying import ARITHMETIC, matches, rewrite
 from ortdoctor.model.patterns import Normalization, find_normalization
 
 _ALLOWS_ZERO = 14
+_CAUTION = (
+    "can give NaN on ORT 1.22 and older where the values lie far from zero, such as 101325 ± 5. "
+    "Add `--ort` for each release that you ship, to prove it there"
+)
 
 
-@rewrite("layer-norm", "Fuse normalization", operators=ARITHMETIC | {"ReduceMean"})
+@rewrite(
+    "layer-norm", "Fuse normalization", operators=ARITHMETIC | {"ReduceMean"}, caution=_CAUTION
+)
 def respell(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
     for found, x, new in matches(editor, find_normalization):

@@ -9,6 +9,11 @@ import onnx
 
 from .values import pack, unpack
 
+_GUESSING = [
+    "fuse_concat_into_reshape",  # Writes -1, which fails on an empty tensor.
+    "fuse_consecutive_squeeze_unsqueeze",  # Takes an empty list of axes for none.
+]
+
 
 def simplify(source: str, target: str) -> None:
     try:
@@ -16,7 +21,7 @@ def simplify(source: str, target: str) -> None:
     except ModuleNotFoundError as error:
         raise RuntimeError("onnxsim is not installed. It has no wheel for some systems.") from error
 
-    onnxsim.simplify(source, output_path=target, certify=False, mutable_initializer=True)
+    onnxsim.simplify(source, output_path=target, certify=False, skipped_optimizers=_GUESSING)
 
 
 def evaluate(path: str, cases: list[dict[str, Any]]) -> Any:
