@@ -30,7 +30,9 @@ def add_workload_arguments(parser: argparse.ArgumentParser, default_budget_s: fl
     )
 
 
-def add_runtime_arguments(parser: argparse.ArgumentParser, *, providers: bool = True) -> None:
+def add_runtime_arguments(
+    parser: argparse.ArgumentParser, *, providers: bool = True, releases: bool = False
+) -> None:
     add = parser.add_argument_group("runtime").add_argument
     if providers:
         add(
@@ -39,7 +41,15 @@ def add_runtime_arguments(parser: argparse.ArgumentParser, *, providers: bool = 
             metavar="NAME",
             help="where the model will be deployed (default: cpu, cuda and directml)",
         )
-    add("--ort", metavar="VERSION", help="examine this release, installed privately if needed")
+    if releases:
+        add(
+            "--ort",
+            action="append",
+            metavar="VERSION",
+            help="prove it on this release; repeat it for each that you ship",
+        )
+    else:
+        add("--ort", metavar="VERSION", help="examine this release, installed privately if needed")
     add("--python", type=Path, metavar="EXE", help="use the ONNX Runtime of this Python")
     add("--no-install", action="store_true", help="never install a private runtime")
 

@@ -131,8 +131,10 @@ def _fit_line(unit: Array, samples: Array) -> tuple[Array, Array] | None:
 def _ort_fuses_norm(graph: Graph, found: Spelling) -> bool:
     """`found` is the shortest spelling."""
     gain = _sole_reader(graph, found.nodes[-1], "Mul")
-    # With a gain and no bias, ORT fuses all that follows the Sub.
-    if not gain or [node.op_type for node in found.nodes] not in _FUSED_NORMS:
+    bias = gain and _sole_reader(graph, gain, "Add")
+    # Without a bias, it fuses what follows the Sub, and only of the plainest spelling.
+    fused = _FUSED_NORMS if bias else _FUSED_NORMS[:1]
+    if not gain or [node.op_type for node in found.nodes] not in fused:
         return False
     # Before opset 17, ORT first pushes a Transpose through the nodes, and then meets another axis.
     turn = graph.maker(found.argument, "Transpose")

@@ -132,6 +132,10 @@ class Worker(Child):
             raise self._first_reply
         return RuntimeInfo(origin=self.runtime.origin, **self._first_reply)
 
+    @property
+    def works(self) -> bool:
+        return not isinstance(self._first_reply, WorkerError)
+
     def tools(self) -> Child:
         """A second child, in ortdoctor's own Python, for onnx's tools. It starts on first use."""
         if self._tools is None:

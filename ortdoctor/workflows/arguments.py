@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.options import Options, RuntimeOptions, WorkloadOptions
+from ortdoctor.ort.locate import check_release
 from ortdoctor.providers.registry import parse_provider
 from ortdoctor.words import split_names
 
@@ -52,6 +53,15 @@ def make_options(
         static,
         budget,
     )
+
+
+def releases_of(given: str | Sequence[str] | None) -> list[str]:
+    """The oldest first."""
+    with _expecting('`ort` takes releases as text, such as "1.22" or ["1.22", "1.24"].'):
+        releases = list(dict.fromkeys(split_names(given)))
+    for release in releases:
+        check_release(release)
+    return sorted(releases, key=lambda release: [int(part) for part in release.split(".")])
 
 
 def path_of(given: PathLike, argument: str) -> Path:

@@ -1,6 +1,7 @@
 """The steps of `ortdoctor fix`, in order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ortdoctor.fixes.request import Request, given_options
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.options import FIX_BUDGET_S, Options, WorkloadOptions
+from ortdoctor.ort.client import Worker
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.progress import Progress
 from ortdoctor.schema.measurement import OptimizationLevel, Run
@@ -27,8 +29,9 @@ from ortdoctor.workflows.arguments import (
     check_spelling,
     make_options,
     path_of,
+    releases_of,
 )
-from ortdoctor.workflows.examine import Examination, examine
+from ortdoctor.workflows.examine import Examination, examine, started_worker
 from ortdoctor.workflows.measuring import Baseline, time_scenarios, with_baseline
 from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
@@ -51,7 +54,7 @@ def fix(
     skip: str | Iterable[str] = (),
     threads: int | None = None,
     providers: str | Iterable[str] = (),
-    ort: str | None = None,
+    ort: str | Sequence[str] | None = None,
     python: PathLike | None = None,
     install: bool = True,
     shapes: InputShapes | Sequence[InputShapes] = (),
@@ -64,11 +67,13 @@ def fix(
     """Write a faster or repaired model. The arguments mean what the flags of the same names do.
 
     `report.fix.status` is "written", "no-gain" or "refused", and only the first writes `output`.
+    `ort` may list several releases: the fix is made for the oldest, and proven on each.
     Raises OrtDoctorError for bad arguments, an unreadable model or a place that cannot be written.
     """
+    oldest, *newer = releases_of(ort) or [""]
     options = make_options(
         providers=providers,
-        ort=ort,
+        ort=oldest or None,
         python=python,
         install=install,
         shapes=shapes,
@@ -89,16 +94,20 @@ def fix(
     scheduler = Scheduler(_progress or Progress())
     check_output(target, [source, *options.workload.input_files])
     check_spelling(target)
-    with examine(source, options, scheduler) as found:
+    if newer and python:
+        raise OrtDoctorError("--python has one release. Leave it out to prove a fix on several.")
+    with examine(source, options, scheduler) as found, ExitStack() as stack:
         _check_fixable(found, target)
         found.list_unplaced(scheduler)
-        evidence = _fix(found, request, target, scheduler)
+        others = [stack.enter_context(_worker_for(one, options, scheduler)) for one in newer]
+        evidence = _fix(found, request, target, scheduler, others)
     judged = None
     if evidence.fix and evidence.fix.status == "written":
         judged = _static_evidence(target, options, scheduler.progress)
     elif not found.assessment.load_failure and any(run.failure for run in evidence.runs):
         scheduler.complete = False
     flags = [*request.flags(), *options.flags(FIX_BUDGET_S)]
+    flags += [word for release in newer for word in ("--ort", release)]
     command = ["ortdoctor", "fix", found.model.facts.name, "-o", target.name, *flags]
     return build_report(evidence, scheduler, "fix", command, judged=judged)
 
@@ -115,7 +124,21 @@ def _check_fixable(found: Examination, output: Path) -> None:
         )
 
 
-def _fix(found: Examination, request: Request, output: Path, scheduler: Scheduler) -> Evidence:
+@contextmanager
+def _worker_for(release: str, options: Options, scheduler: Scheduler) -> Iterator[Worker]:
+    wanted = replace(options, runtime=replace(options.runtime, ort=release))
+    with started_worker(wanted, scheduler.progress) as worker:
+        if worker is None or not worker.works:
+            raise OrtDoctorError(
+                f"--ort: {release} cannot be run here, so nothing can be proven on it. "
+                f"See `ortdoctor env --ort {release}`."
+            )
+        yield worker
+
+
+def _fix(
+    found: Examination, request: Request, output: Path, scheduler: Scheduler, others: list[Worker]
+) -> Evidence:
     bench, static = found.start_measuring(scheduler), found.evidence()
     for named in request.named_fixes:
         named.check_request(job_for(bench, request))
@@ -124,11 +147,13 @@ def _fix(found: Examination, request: Request, output: Path, scheduler: Schedule
     profiled = None
     if loads:
         baseline = time_scenarios(bench, scheduler, _MEASURING_SHARE)
-    if baseline.runs[0].status == "ok" and request.rewrites:
+    if loads and baseline.runs[0].status != "ok":
+        scheduler.skip("Speed", "The model did not run.")
+    elif loads and request.rewrites:
         profiled = scheduler.run(profile_cpu(baseline.bench, baseline.runs[0]), _MEASURING_SHARE)
     all_ran = all(run.status == "ok" for run in baseline.runs)
     known = Known(static.placement, [profiled.profile] if profiled else [], loads, all_ran)
-    pipeline = Pipeline(baseline.bench, request, known, scheduler.budget)
+    pipeline = Pipeline(baseline.bench, request, known, scheduler.budget, others)
     try:
         if result := pipeline.run():
             scheduler.progress.step(f"Writing {output.name}")

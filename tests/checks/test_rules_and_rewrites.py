@@ -93,3 +93,17 @@ def test_a_rewrite_that_is_offered_removes_the_finding_that_offered_it(tmp_path,
     model = PAIRS[fix]()
     assert fix in offered(model, tmp_path)
     assert fix not in offered(rewrite(fix, model)[0], tmp_path)
+
+
+def test_a_normalization_without_a_bias_is_left_to_ort(tmp_path):
+    model = spelt(NORMS[0].replace("g = Mul(n, gain) y = Add(g, bias)", "y = Mul(n, gain)"))
+    assert "SimplifiedLayerNormalization" in optimized_operators(model)
+    assert "layer-norm" not in offered(model, tmp_path)
+
+
+@pytest.mark.parametrize("body", [NORMS[0], GELUS[0]])
+def test_a_pattern_with_a_damaged_node_is_no_match(tmp_path, body):
+    for index, outputs in product(range(len(spelt(body).graph.node) - 1), ([], [""])):
+        model = spelt(body)
+        model.graph.node[index].output[:] = outputs
+        assert "invalid-graph" in {f.rule for f in judge(file_evidence(model, tmp_path))}

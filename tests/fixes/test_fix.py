@@ -12,19 +12,6 @@ from tests.support.models import noise, parse, save
 from tests.support.rewriting import integers, noise_for, operators, run
 
 
-@pytest.fixture
-def fix(tmp_path, even_races):
-    def fix(model, **keywords):
-        """The outcome, and the model that was written, if any."""
-        path, output = save(model, tmp_path), tmp_path / "fixed.onnx"
-        report = ortdoctor.fix(path, output, **{"budget": 600, "threads": 1, **keywords})
-        assert path.read_bytes() == model.SerializeToString()
-        assert output.exists() == (report.fix.status == "written")
-        return report.fix, onnx.load(output) if output.exists() else None
-
-    return fix
-
-
 def kept(outcome):
     return [step.fix for step in outcome.steps if step.status == "kept"]
 
@@ -112,6 +99,7 @@ def test_a_model_that_no_fix_makes_loadable_is_refused_in_orts_words(fix):
 
 def test_float32_makes_a_float64_model_load(fix):
     outcome, result = fix(field.float64_conv(), float32=True)
+    assert outcome.proof.verdict == "inconclusive"
     assert 0 < outcome.proof.difference < 1e-5
     assert_same_outputs(field.float64_conv(fixed=True), result, field.feeds(result))
 
@@ -213,3 +201,13 @@ def test_a_bad_request_is_refused_in_one_line(fix, keywords, cause):
 def test_missing_weights_are_bad_input(fix):
     with pytest.raises(OrtDoctorError, match="needs all of the weights"):
         fix(field.external_data_missing())
+
+
+@pytest.mark.parametrize("switch", [{"simplify": 0}, {"float32": np.False_}, {"freeze": ""}])
+def test_any_false_value_switches_a_fix_off(fix, switch):
+    assert fix(flattening(), rewrites=False, **switch)[0].status == "no-gain"
+
+
+def test_an_unknown_keyword_is_refused_whatever_its_value(fix):
+    with pytest.raises(TypeError, match="bogus"):
+        fix(flattening(), bogus=None)

@@ -141,3 +141,12 @@ def test_an_nvidia_card_with_no_memory_figure_is_listed(tmp_path):
         ("NVIDIA GB10", None),
         ("NVIDIA T4", 15360 << 20),
     ]
+
+
+@pytest.mark.parametrize(
+    "metadata", [bytes(50), b"Name: onnxruntime\nAuthor: J\xf6rg\n", b"Name: onnxruntime\n"]
+)
+def test_damaged_metadata_leaves_the_folders_name(tmp_path, metadata):
+    folder = "onnxruntime-1.22.0.dist-info"
+    lay_out(tmp_path, {f"{folder}/METADATA": metadata, f"{folder}/RECORD": b"\xf6,,\n"})
+    assert find_installation([tmp_path]).packages == {"onnxruntime": "1.22.0"}

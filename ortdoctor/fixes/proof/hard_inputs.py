@@ -95,8 +95,8 @@ def other_values(workload: Workload, feeds: Feeds) -> Iterator[Feeds]:
     """Pixels from 0 to 255, a few spikes, faint values, a large offset, and large ids."""
     random = np.random.default_rng(1)
     changes: list[tuple[Iterable[str], Callable[[Any], Any]]] = [
-        (_SIGNALS, lambda x: np.round(np.clip(x + 1, 0, 2) * 127.5)),
-        (_SIGNALS, lambda x: np.where(random.random(x.shape) < 0.005, np.abs(x) + 1, 0)),
+        (_SIGNALS, lambda x: np.clip(x + 1, 0.001, 1.999) * 127.5),  # A nudge skips whole numbers.
+        (_SIGNALS, lambda x: np.where(random.random(x.shape) < 0.005, np.abs(x) + 1, 1e-3)),
         (_SIGNALS, lambda x: x * 1e-3),
         (_SIGNALS[2:], lambda x: x * 3 + 100_000),
         (_SIGNALS, lambda x: -np.abs(x) * 10),

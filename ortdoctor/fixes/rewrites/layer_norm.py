@@ -10,7 +10,7 @@ from ortdoctor.model.patterns import Normalization, find_normalization
 
 _ALLOWS_ZERO = 14
 _CAUTION = (
-    "can give NaN on ORT 1.22 and older where the values lie far from zero, such as 101325 ± 5. "
+    "can give NaN before ORT 1.27 where the values lie far from zero, such as 101325 ± 5. "
     "Add `--ort` for each release that you ship, to prove it there"
 )
 

@@ -53,6 +53,7 @@ def _body(report: Report) -> Iterator[str]:
         yield _table(("", "Before", "After"), sizes)
         steps = [(_prose(s.title), s.status, _prose(phrases.step_result(s))) for s in fix.steps]
         yield _table(("Fix", "Status", "Result"), steps)
+        yield from map(_prose, phrases.fix_remarks(fix))
         yield from (f"Warning: {_prose(warning)}" for warning in fix.warnings)
     yield from (_finding(finding) for finding in report.findings if finding.severity != "note")
     if action := proven_fixes(report):

@@ -13,11 +13,11 @@ from ortdoctor.releases import release_of, release_text
 from ortdoctor.schema.base import Dimension, Shapes
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
 from ortdoctor.schema.finding import SEVERITIES
-from ortdoctor.schema.fix import FixOutcome, FixStep
+from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
 from ortdoctor.schema.measurement import Failure, Speedup
 from ortdoctor.schema.placement import ReleasePlacement
 from ortdoctor.schema.report import Report
-from ortdoctor.words import counted, duration, inert, shape_text, size
+from ortdoctor.words import counted, duration, inert, listed, listed_names, quoted, shape_text, size
 
 SOFTWARE_DEVICE = "Software device: these times do not stand for a GPU."
 
@@ -189,3 +189,26 @@ def _adapter_text(adapter: Adapter) -> str:
         size(adapter.memory_bytes) if adapter.memory_bytes else "",
     ]
     return ", ".join(filter(None, parts))
+
+
+def proof_scope(proof: Proof | None) -> str:
+    """What was tried. A report of format version 1 does not hold it."""
+    if proof is None or not proof.ort_versions or not proof.case_count:
+        return ""
+    sizes = [
+        f"{quoted(label)} {low:,}" + (f" to {high:,}" if high > low else "")
+        for label, (low, high) in proof.size_ranges.items()
+    ]
+    tried = (
+        f"Compared on {counted(proof.case_count, 'case')} with ORT {listed(proof.ort_versions, 9)}"
+    )
+    return f"{tried}, at {listed(sizes, 6)}." if sizes else f"{tried}."
+
+
+def fix_remarks(fix: FixOutcome) -> list[str]:
+    remarks = [proof_scope(fix.proof)] if fix.status in ("written", "available") else []
+    if fix.dropped_inputs:
+        remarks.append(
+            f"These weights can no longer be fed as inputs: {listed_names(fix.dropped_inputs, 8)}."
+        )
+    return [remark for remark in remarks if remark]

@@ -109,6 +109,8 @@ def _fix(fix: FixOutcome, screen: Screen) -> Iterator[str]:
     for step in fix.steps:
         if step.quote and step.status == "refused":
             yield screen.paragraph(step.quote, "  > ", "dim")
+    for remark in phrases.fix_remarks(fix):
+        yield screen.paragraph(remark, "  ")
     if operators := ", ".join(fix.ort_only_operators):
         yield screen.paragraph(f"Adds operators that only ONNX Runtime has: {operators}.", "  ")
     for warning in fix.warnings:

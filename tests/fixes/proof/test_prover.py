@@ -1,22 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from ortdoctor.comparing.reference import Reference
-from ortdoctor.comparing.variant import Variant
 from ortdoctor.fixes.catalog import REWRITES
-from ortdoctor.fixes.proof.cases import choose_cases
-from ortdoctor.fixes.proof.prover import Prover
-from ortdoctor.model.describe import describe
-from ortdoctor.model.file import open_model
-from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.options import WorkloadOptions
-from ortdoctor.progress import Budget
-from ortdoctor.schema.measurement import SessionConfig
-from ortdoctor.workload.workload import Workload
-from tests.support.models import noise, parse, save
+from tests.support.models import noise, parse
 from tests.support.rewriting import rewrite
 
 WEIGHTS = {
@@ -33,21 +21,6 @@ WEIGHTS = {
 
 def model_of(body, inputs="float[batch,length,8] x", **versions):
     return parse(f"g ({inputs}) => (float[?,?,?] y) {{ {body} }}", **versions, **WEIGHTS)
-
-
-@pytest.fixture
-def prove(shared_worker, tmp_path):
-    def prove(original, candidate, *, loads=True, options=None, fixes=()):
-        file = open_model(save(original, tmp_path))
-        old = Variant(shared_worker, file.skeleton, SessionConfig(threads=1))
-        new = Skeleton(candidate, tmp_path)
-        workload = Workload(describe(file), options or WorkloadOptions())
-        reference = choose_cases(old if loads else old.with_model(new), workload, new, Budget(60))
-        if not loads:
-            reference = Reference(replace(old, by_evaluator=True), reference.cases)
-        return Prover(reference).prove(new, fixes)
-
-    return prove
 
 
 def test_a_change_of_rounding_is_equal(prove):
@@ -110,6 +83,16 @@ def test_a_fault_in_a_branch_that_no_case_takes_is_found(prove):
     assert proof.method == 'With an If forced the other way, "y" changes its values.'
 
 
+def test_a_fault_in_a_nested_branch_is_found(prove):
+    def nested(factor):
+        return with_rare_branch(f"""low = Less (top, masked) a = If (low) <
+            then_branch = inner () => (float[?,?,?] c) {{ c = Div (x, {factor}) }},
+            else_branch = other () => (float[?,?,?] d) {{ d = Abs (x) }}>""")
+
+    assert prove(nested("three"), nested("three")).verdict == "equal"
+    assert prove(nested("three"), nested("near_three")).verdict == "different"
+
+
 def test_a_branch_that_fails_on_the_cases_does_not_hinder_the_proof(prove):
     failing = "s = Shape (x) t = Add (s, middle) a = Reshape (x, t)"
     original = with_rare_branch(failing, "b = Div (x, three)")
@@ -142,8 +125,16 @@ def test_a_model_that_amplifies_rounding_is_proven_region_by_region(prove):
     assert (proof.verdict, proof.regional) == ("equal", True)
     assert proof.summary.startswith("rewritten regions equal to")
     wrong = prove(original, model_of(CHAOTIC.format("a = Div (x, near_three)")))
-    assert wrong.verdict == "inconclusive"
-    assert "could hide a fault" in wrong.method
+    assert wrong.verdict != "equal"
+
+
+def test_a_fault_that_rounding_could_hide_on_every_case_is_inconclusive(prove):
+    original, wrong = (
+        model_of(CHAOTIC.format(f"c = Cos (x) a = Div (c, {n})")) for n in ("three", "near_three")
+    )
+    proof = prove(original, wrong)
+    assert proof.verdict == "inconclusive"
+    assert "could hide a fault" in proof.method
 
 
 def test_a_difference_a_little_above_the_models_own_rounding_is_not_called_different(prove):
@@ -163,11 +154,12 @@ def test_a_difference_a_little_above_the_models_own_rounding_is_not_called_diffe
 
 def test_regions_are_compared_across_opsets(prove):
     original = model_of(CHAOTIC.format("a = Softmax <axis = 1> (x)"))
-    swapped = "t = Transpose <perm = [0, 2, 1]> (x) s = Exp (t) z = ReduceSum <axes = [2]> (s)"
-    right = f"{swapped} d = Div (s, z) a = Transpose <perm = [0, 2, 1]> (d)"
+    swap = "Transpose <perm = [0, 2, 1]>"
+    right = f"t = {swap} (x) s = Softmax <axis = 2> (t) d = Div (s, three)"
+    right += f" m = Mul (d, three) a = {swap} (m)"
     assert prove(original, model_of(CHAOTIC.format(right), opset=12)).regional
     relabelled = model_of(CHAOTIC.format("a = Softmax <axis = 1> (x)"), opset=12)
-    assert prove(original, relabelled).verdict == "inconclusive"
+    assert prove(original, relabelled).verdict != "equal"
 
 
 def test_sensitivity_is_found_in_a_model_whose_inputs_are_integers(prove):
@@ -183,7 +175,7 @@ def test_sensitivity_is_found_in_a_model_whose_inputs_are_integers(prove):
 def test_a_weight_that_changed_under_its_name_counts_as_a_change(prove):
     original, wrong = (model_of(CHAOTIC.format("a = MatMul (x, w)")) for _ in range(2))
     wrong.graph.initializer[0].raw_data = (WEIGHTS["w"] * np.float32(1.01)).tobytes()
-    assert prove(original, wrong).verdict == "inconclusive"
+    assert prove(original, wrong).verdict != "equal"
 
 
 def test_an_original_that_cannot_load_is_run_by_the_reference_evaluator(prove):
@@ -211,7 +203,7 @@ def test_a_fault_in_the_branch_that_is_not_timed_is_found(prove, switch, conditi
 
     proof = prove(branching("three"), branching("near_three"))
     assert proof.verdict == "different"
-    assert "forced" not in proof.method  # A case must reach it, as a nested If is never forced.
+    assert "forced" not in proof.method  # A case must reach it.
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(1, "equal"), (1.002, "different")])

@@ -123,10 +123,22 @@ def test_a_cut_file_gives_the_whole_result_or_says_that_it_is_cut(tmp_path, samp
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
-@pytest.mark.parametrize("name", ["编码器上层", "エンコーダのそう", "кодировщик"])
+@pytest.mark.parametrize("name", ["编码器上层", "整数数据格式", "エンコーダのそう", "кодировщик"])
 def test_a_name_in_any_script_survives_a_file_of_one_encoding(tmp_path, encoding, name):
     [record] = sessions_in(tmp_path, LOG.replace("größe", name).encode(encoding))
     assert f"/head/{name} (1)" in [node.name for node in record.cpu_nodes]
+
+
+def test_a_wide_line_among_short_narrow_ones_is_read(tmp_path):
+    error = "[ONNXRuntimeError] : 1 : FAIL : CUDA failure 2: out of memory\r\n"
+    [record] = sessions_in(tmp_path, b"OK\r\n" * 20 + error.encode("utf-16-le") + b"OK\r\n")
+    assert record.messages[-1].kind == "out-of-memory"
+
+
+def test_a_western_name_survives_colour_codes(tmp_path):
+    coloured = "".join(f"\x1b[0;93m{line}\x1b[m\n" for line in LOG.splitlines())
+    [record] = sessions_in(tmp_path, coloured.encode("cp1252", "replace"))
+    assert "/head/größe (1)" in [node.name for node in record.cpu_nodes]
 
 
 def test_a_narrow_error_among_wide_lines_is_read(tmp_path):

@@ -1,0 +1,86 @@
+"""The fixes hold on inputs that the proof was never given."""
+
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from ortdoctor import OrtDoctorError
+from tests.support.models import noise, parse
+from tests.support.rewriting import integers, rewrite, run
+from tests.support.traps import TRAPS, threshold_with_a_default
+from tools.fuzz.__main__ import fuzz
+
+
+def assert_same(model, result, feeds):
+    expected, actual = (run(side, feeds, optimize=True) for side in (model, result))
+    for name, value in expected.items():
+        np.testing.assert_allclose(actual[name], value, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+def test_no_fix_falls_into_a_trap(fix, trap):
+    case = trap()
+    if case.rewrite:
+        assert_same(case.model, rewrite(case.rewrite, case.model)[0], case.feeds)
+    if case.keywords:
+        outcome, result = fix(case.model, rewrites=False, **case.keywords)
+        assert outcome.proof.verdict == "equal"
+        assert_same(case.model, result, case.feeds)
+
+
+def test_fuzzed_graphs_keep_their_meaning(shared_worker):
+    outcomes = dict(fuzz(shared_worker, graphs=150))
+    assert {seed: one.detail for seed, one in outcomes.items() if one.kind == "wrong"} == {}
+    assert sum(one.kind == "equal" for one in outcomes.values()) == 150
+
+
+def test_a_weight_leaves_the_inputs_by_name_and_a_parameter_stays(fix):
+    outcome, result = fix(threshold_with_a_default().model)
+    assert [info.name for info in result.graph.input] == ["x", "threshold"]
+    assert outcome.dropped_inputs == ["w"]
+
+
+@pytest.mark.parametrize(
+    ("start", "status"), [(None, "written"), (5.0, "written"), (1.8e9, "refused")]
+)
+def test_float64_is_equal_in_float32_only_on_the_users_inputs(fix, tmp_path, start, status):
+    model = parse(
+        "g (double[n,4] start, double[n,4] end) => (double[n,4] y) { y = Sub (end, start) }"
+    )
+    times = noise(2, 4, dtype=float) + (start or 0)
+    np.savez(tmp_path / "real.npz", start=times, end=times + 30)
+    outcome, _ = fix(model, float32=True, inputs=[tmp_path / "real.npz"] if start else [])
+    assert (outcome.status, outcome.proof.verdict == "equal") == (status, start == 5)
+    assert any("Unix times" in warning for warning in outcome.warnings) == (start is None)
+
+
+def normalization(body):
+    text = f"g (float[n,64] x) => (float[n,64] y) {{ {body} }}"
+    return parse(text, gain=np.ones(64, np.float32), tiny=np.float32(1e-5), last=integers(-1))
+
+
+SPELT = """m = ReduceMean <axes = [-1]> (x) c = Sub (x, m) s = Mul (c, c)
+    v = ReduceMean <axes = [-1]> (s) e = Add (v, tiny) r = Sqrt (e) y = Div (c, r)"""
+
+
+@pytest.mark.external
+def test_a_rewrite_that_is_wrong_on_one_release_is_left_out(fix):
+    outcome, _ = fix(normalization(SPELT), ort=[onnxruntime.__version__, "1.22.0"], opset=18)
+    steps = {step.fix: step for step in outcome.steps}
+    assert outcome.proof.ort_versions == ["1.22.0", onnxruntime.__version__]
+    assert steps["layer-norm"].proof.verdict == "different"
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"ort": ["1.22", "new"]}, "takes a release"),
+        ({"ort": 1.2}, "as text"),
+        ({"ort": ["1.22", "1.24"], "python": sys.executable}, "has one release"),
+    ],
+)
+def test_releases_that_make_no_sense_are_refused(fix, keywords, cause):
+    with pytest.raises(OrtDoctorError, match=cause):
+        fix(normalization(SPELT), **keywords)
