@@ -128,15 +128,6 @@ def test_a_model_that_amplifies_rounding_is_proven_region_by_region(prove):
     assert wrong.verdict != "equal"
 
 
-def test_a_fault_that_rounding_could_hide_on_every_case_is_inconclusive(prove):
-    original, wrong = (
-        model_of(CHAOTIC.format(f"c = Cos (x) a = Div (c, {n})")) for n in ("three", "near_three")
-    )
-    proof = prove(original, wrong)
-    assert proof.verdict == "inconclusive"
-    assert "could hide a fault" in proof.method
-
-
 def test_a_difference_a_little_above_the_models_own_rounding_is_not_called_different(prove):
     def amplified(factor):
         body = "a = Mul (x, factor) b = Mul (a, thousand) y = Sin (b)"
@@ -170,6 +161,9 @@ def test_sensitivity_is_found_in_a_model_whose_inputs_are_integers(prove):
 
     original = lookup(CHAOTIC.format("a = Div (x, three)"))
     assert prove(original, lookup(CHAOTIC.format("a = Mul (x, third)"))).regional
+    wrong = prove(original, lookup(CHAOTIC.format("a = Div (x, near_three)")))
+    assert wrong.verdict == "inconclusive"
+    assert "could hide a fault" in wrong.method
 
 
 def test_a_weight_that_changed_under_its_name_counts_as_a_change(prove):
