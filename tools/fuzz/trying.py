@@ -2,13 +2,13 @@
 
 import random
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from onnx import ModelProto
 
+from ortdoctor.comparing.attempts import Attempts
 from ortdoctor.comparing.metrics import FLOAT32, Outputs, largest_difference
 from ortdoctor.comparing.reference import Reference
 from ortdoctor.comparing.variant import Variant
@@ -37,7 +37,7 @@ _TIMEOUT_S = 20
 
 
 class Outcome(NamedTuple):
-    kind: Literal["equal", "wrong", "unchanged", "refused", "invalid"]
+    kind: Literal["equal", "wrong", "unchanged", "refused", "not loaded", "invalid"]
     fix: str = ""
     detail: str = ""
     models: Sequence[Skeleton] = ()
@@ -66,15 +66,15 @@ def try_seed(worker: Worker, seed: int, patterns: Sequence[Pattern], only_fix: s
         return Outcome("wrong", name, f"The fix raised {error!r}", [model])
     if result is model:
         return Outcome("unchanged", name)
-    if fixes == ["freeze"] and _is_impossible_branch(load_failure(worker, result)):
-        return Outcome("refused", name)
+    if _fails_inference(failure := load_failure(worker, result)):
+        return Outcome("not loaded", name, failure.message if failure else "")
     fault = _fault(original, result, cases)
     return Outcome("wrong" if fault else "equal", name, fault, [model, result])
 
 
-def _is_impossible_branch(failure: Failure | None) -> bool:
-    """At the frozen sizes, ORT sees that one branch cannot run. `fix` then writes nothing."""
-    return failure is not None and "Graph attribute inferencing failed" in failure.message
+def _fails_inference(failure: Failure | None) -> bool:
+    """Shape inference is stricter than the kernels, as in an unused branch. `fix` then refuses."""
+    return failure is not None and "InferenceError]" in failure.message
 
 
 def _model(g: GraphBuilder, chosen: Pattern) -> ModelProto:
@@ -94,7 +94,7 @@ def _sizes_to_freeze(g: GraphBuilder) -> dict[str, int]:
 def _accepted(original: Variant, cases: list[Feeds]) -> list[tuple[Feeds, Outputs]]:
     """Those on which ORT gives one answer, with its optimizations and without."""
     sides = (original, original.with_options(optimization="disabled"))
-    fused, plain = (outputs_where_accepted(side, cases) for side in sides)
+    fused, plain = (_outputs_where_accepted(side, cases) for side in sides)
     return [
         (case, one)
         for case, one, other in zip(cases, fused, plain, strict=True)
@@ -102,19 +102,12 @@ def _accepted(original: Variant, cases: list[Feeds]) -> list[tuple[Feeds, Output
     ]
 
 
-def outputs_where_accepted(variant: Variant, cases: list[Feeds]) -> list[Outputs | None]:
-    found: list[Outputs | None] = []
-    while len(found) < len(cases):
-        try:
-            with variant.open() as session:
-                for case in cases[len(found) :]:
-                    found.append(None)
-                    with suppress(OrtError):
-                        found[-1] = session.outputs(case)
-        except WorkerError:
-            if not found or variant.worker.process.alive:
-                return [None] * len(cases)
-    return found
+def _outputs_where_accepted(variant: Variant, cases: list[Feeds]) -> list[Outputs | None]:
+    try:
+        with Attempts(variant) as attempts:
+            return [ran.values if (ran := attempts.run(case)) else None for case in cases]
+    except WorkerError:
+        return [None] * len(cases)
 
 
 def _fixed(

@@ -1,7 +1,7 @@
 """The hard inputs that the original accepts, and how a candidate is held to them.
 
-Each is judged alone. Pooled with the usual cases, one that amplifies rounding would widen the
-tolerance for all.
+Each is judged beside one usual case, which gives the outputs their scale. Pooled with all, one
+that amplifies rounding would widen the tolerance for the rest.
 """
 
 import math
@@ -53,7 +53,7 @@ class HardCases:
         return _accepted(variant, self.cases, Budget(math.inf))
 
     def judge(
-        self, candidate: Skeleton, tolerance: Tolerance, *, by_regions: bool
+        self, candidate: Skeleton, usual: Reference, tolerance: Tolerance, *, by_regions: bool
     ) -> Fault | list[Feeds]:
         """The first fault, or else the cases on which the two were shown to agree."""
         actual: list[Outputs] = []
@@ -65,7 +65,8 @@ class HardCases:
                     actual.append(session.outputs(feeds))
                 except WorkerError:
                     return Fault(f"The result fails on {_described(feeds)}, and the original runs.")
-        gaps = [largest_difference([a], [b]) for a, b in zip(self.outputs, actual, strict=True)]
+        scale, pairs = usual.outputs[0], zip(self.outputs, actual, strict=True)
+        gaps = [largest_difference([scale, old], [scale, new]) for old, new in pairs]
         ranked = sorted(zip(gaps, self.cases, strict=True), key=lambda pair: -pair[0])
         agreed = [feeds for gap, feeds in ranked if gap <= tolerance.allowed]
         suspects = [feeds for gap, feeds in ranked if gap > tolerance.allowed]
@@ -75,17 +76,18 @@ class HardCases:
         for count, feeds in enumerate(suspects):
             if count >= _FEWEST_EXAMINED and not budget.left:
                 break
-            if fault := self._examine(candidate, feeds, tolerance, by_regions):
+            if fault := self._examine(candidate, [usual.cases[0], feeds], tolerance, by_regions):
                 return fault
         return agreed
 
     def _examine(
-        self, candidate: Skeleton, feeds: Feeds, tolerance: Tolerance, by_regions: bool
+        self, candidate: Skeleton, pair: list[Feeds], tolerance: Tolerance, by_regions: bool
     ) -> Fault | None:
         """Both run afresh, since ORT can return leftover memory for an empty input."""
+        feeds = pair[-1]
         try:
-            actual = self.variant.with_model(candidate).outputs([feeds])
-            found = Reference(self.variant, [feeds]).compare(actual, tolerance)
+            actual = self.variant.with_model(candidate).outputs(pair)
+            found = Reference(self.variant, pair).compare(actual, tolerance)
         except WorkerError:  # The original runs this case only with its optimizations on.
             return None
         if found is None or found.verdict != "different":

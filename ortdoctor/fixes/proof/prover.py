@@ -89,7 +89,9 @@ class Prover:
             proof = self._on_cases(candidate, more_exact)
         if proof.verdict != "different" and not by_evaluator:
             by_regions = proof.regional or proof.verdict == "inconclusive" or bool(more_exact)
-            found = self.hard.judge(candidate, self._tolerance, by_regions=by_regions)
+            found = self.hard.judge(
+                candidate, self.original, self._tolerance, by_regions=by_regions
+            )
             if isinstance(found, Fault):
                 proof = Proof("different", found.difference, None, len(cases) + 1, found.text)
             else:

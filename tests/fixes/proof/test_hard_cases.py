@@ -38,3 +38,11 @@ def test_a_case_that_crashes_the_original_is_left_out(prove):
         variant_of(model).outputs([{"x": noise(0, 5)}])
     proof = prove(model, model)
     assert (proof.verdict, proof.size_ranges["length"][0]) == ("equal", 1)
+
+
+def test_rounding_in_an_output_that_is_all_but_zero_on_one_case_is_no_fault(prove):
+    def faint(body):
+        return parse(f"g (float[n,8] x) => (float[n,8] y) {{ {body} }}", one=np.float32(1))
+
+    proof = prove(faint("y = Relu (x)"), faint("r = Relu (x) s = Add (r, one) y = Sub (s, one)"))
+    assert (proof.verdict, proof.case_count > 15) == ("equal", True)
