@@ -41,7 +41,8 @@ def _int8(g: GraphBuilder, *shape: int) -> str:
 
 @pattern("fold-dequantize", opsets=range(13, 23))
 def dequantized(g: GraphBuilder) -> str:
-    scale = g.random.choice([g.number(0.02), g.constant(np.abs(g.noise(4)))])
+    # Never a default: a scale is a weight, and leaves the inputs by design.
+    scale = g.constant(g.random.choice([np.float32(0.02), np.abs(g.noise(4))]))
     weights = g.op("DequantizeLinear", _int8(g, 8, 4), scale, axis=g.random.choice([1, -1]))
     return g.op("Gemm", g.tensor("batch", 8), weights, g.weights(4), alpha=0.5)
 
