@@ -22,6 +22,8 @@ class WorkloadOptions:
     """One entry per scenario."""
     dims: dict[str, int] = field(default_factory=dict)
     input_files: list[Path] = field(default_factory=list)
+    more_dims: list[dict[str, int]] = field(default_factory=list)
+    """Each repeats the scenarios, with these sizes in place of `dims`."""
 
     def flags(self) -> list[str]:
         pairs = [
@@ -29,7 +31,11 @@ class WorkloadOptions:
             for scenario in self.shapes
             for name, shape in scenario.items()
         ]
-        pairs += [("--dim", f"{name}={size}") for name, size in self.dims.items()]
+        pairs += [
+            ("--dim", f"{name}={size}")
+            for dims in (self.dims, *self.more_dims)
+            for name, size in dims.items()
+        ]
         pairs += [("--inputs", file.name) for file in self.input_files]
         return [word for pair in pairs for word in pair]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ortdoctor.experiments.profiles.hotspots import RunDetails
 from ortdoctor.model.graph import Graph, Model
 from ortdoctor.options import Options
 from ortdoctor.releases import Limits, Release, release_of
@@ -23,6 +24,8 @@ class Evidence:
     """After ORT's basic optimizations, if a runtime loaded the model."""
     executed: Graph | None = None
     """As the CPU provider ran it, after all fusions, if it was profiled."""
+    details: RunDetails = field(default_factory=RunDetails)
+    """Of the first profile."""
     load_failure: Failure | None = None
     """Why the CPU provider could not create a session."""
     missing_kernels: list[CpuNode] = field(default_factory=list)

@@ -63,9 +63,15 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
         guessed = False
         advice = "The inputs have the declared shapes, so the model is most likely faulty. "
         advice += "Export it again, or try real values with `--inputs`."
+    own = [other for other in evidence.runs if other.provider == run.provider]
+    failing = [str(number) for number, other in enumerate(own, 1) if other.failure]
+    result = ", so the model was not timed"
+    if len(own) > 1:
+        which = "scenario" if len(failing) == 1 else "scenarios"
+        result = f" in {which} {listed(failing, 8)} of {len(own)}"
+        result += f" ({shapes})" if shapes and len(failing) == 1 else ""
     return Observation(
-        f"On {provider_label(run.provider)}, {failure.stage} {_OUTCOMES[failure.kind]}, so the "
-        "model was not timed.",
+        f"On {provider_label(run.provider)}, {failure.stage} {_OUTCOMES[failure.kind]}{result}.",
         basis="measured",
         # Inputs that we made up may be the only thing wrong.
         severity="note" if guessed and failure.kind == "error" else None,

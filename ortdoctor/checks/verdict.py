@@ -29,15 +29,18 @@ def verdict(report: Report, *, of_some_rules: bool = False) -> str:
     return f"By the rules that are turned on: {continued(text)}" if of_some_rules else text
 
 
-def introduced(finding: Finding) -> str:
-    """Its message, with the condition under which it matters."""
+def introduced(finding: Finding, advice: str = "") -> str:
+    """Its message, or else this advice, with the condition under which that matters."""
+    text = advice or finding.message
     if not (finding.unasked and finding.provider):
-        return finding.message
-    label, text = provider_label(finding.provider), finding.message
+        return text
+    label = provider_label(finding.provider)
     if text.startswith(f"On {label}, "):
         return f"If you deploy {continued(text)}"
-    is_plain_word = re.match(r"[A-Z][a-z]* ", text) and not text.startswith(label)
-    return f"If you deploy on {label}: {continued(text) if is_plain_word else text}"
+    if text.startswith(f"{label} "):
+        return f"If you deploy on {label}, it{text.removeprefix(label)}"
+    text = continued(text) if re.match(r"[A-Z][a-z]* ", text) else text
+    return f"If you deploy on {label}, {'' if advice else 'note that '}{text}"
 
 
 def _first_sentence(finding: Finding) -> str:

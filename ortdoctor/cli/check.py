@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
+from ortdoctor.cli.same_model import add_hash_argument, check_hash
 from ortdoctor.cli.terminal import terminal_progress
 from ortdoctor.errors import OrtDoctorError, is_out_of_memory
 from ortdoctor.options import CHECK_BUDGET_S
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a file or a folder")
+    add_hash_argument(parser)
     add_check_flags(parser)
 
 
@@ -35,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
                 f"{path} is not a model. To write the report there, give `-o {path}`; to read it, "
                 "use `ortdoctor render`, or `ortdoctor triage` for a profile."
             )
+    for model in _model_files(arguments.models) if arguments.sha256 else ():
+        check_hash(model, arguments.sha256)
     return check_models(arguments, arguments.models)
 
 

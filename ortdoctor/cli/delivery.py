@@ -12,10 +12,12 @@ from typing import TextIO
 from ortdoctor.checks.pages import page
 from ortdoctor.cli.destination import ensure_writable, plan, stems_of
 from ortdoctor.cli.policy import BAD_INPUT, FINDINGS, INCOMPLETE, Policy
+from ortdoctor.cli.typed import page_shell, terminal_shell
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.files import write_text
 from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.formats import render
+from ortdoctor.report.render.shell import Shell
 from ortdoctor.report.render.text import Screen
 from ortdoctor.report.stored import load_baselines
 from ortdoctor.schema.report import Report
@@ -35,7 +37,7 @@ class Delivery:
     ) -> None:
         self._format: str = arguments.format or "text"
         inputs = inputs or [Path("environment")]
-        self._stems = stems_of(inputs)
+        self._arguments, self._inputs, self._stems = arguments, inputs, stems_of(inputs)
         self.several = several
         self._labels = [_label(path) for path in inputs]
         self._policy = _policy(arguments, dict(zip(self._stems, inputs, strict=True)))
@@ -71,11 +73,19 @@ class Delivery:
         report = self._policy.apply(result, self._stems[index])
         if report.model and not self.several and not label.lower().endswith(".onnx"):
             label = report.model.name  # The input was a log or a stored report.
-        entry = Entry(label, report, file_name=file.name if file else "")
+        shell = terminal_shell(self._arguments, self._inputs[index], report)
+        index_page = self._destination.whole if self._destination else None
+        entry = Entry(
+            label,
+            report,
+            file_name=file.name if file else "",
+            index_name=index_page.name if index_page else "",
+            shell=page_shell(shell),
+        )
         # Printed first, so that a full disk does not lose the result of a long run.
         if self._format == "text" or not self.several:
             heading = f"\n== {label}\n" if self.several else ""
-            _print(heading + render([entry], self._format, _screen()), sys.stdout)
+            _print(heading + render([entry], self._format, _screen(shell)), sys.stdout)
         if file and self._destination:
             _write(file, render([entry], self._destination.kind, Screen()))
         return entry
@@ -88,6 +98,7 @@ def _policy(arguments: argparse.Namespace, inputs: dict[str, Path]) -> Policy:
         fail_on=arguments.fail_on or "error",
         baselines=load_baselines(Path(arguments.baseline), inputs) if arguments.baseline else None,
         redact=arguments.redact,
+        replaced=getattr(arguments, "replaced", ()),
     )
 
 
@@ -102,13 +113,13 @@ def _label(path: Path) -> str:
     return inert(path.name if private else path.relative_to(here).as_posix())
 
 
-def _screen() -> Screen:
+def _screen(shell: Shell) -> Screen:
     if not sys.stdout.isatty():
-        return Screen(_WIDEST)
+        return Screen(_WIDEST, shell=shell)
     # Of the Windows consoles, only Windows Terminal is sure to understand colour codes.
     able = "WT_SESSION" in os.environ if os.name == "nt" else os.environ.get("TERM") != "dumb"
     width = min(shutil.get_terminal_size().columns - 1, _WIDEST)
-    return Screen(width, colour=able and not os.environ.get("NO_COLOR"))
+    return Screen(width, colour=able and not os.environ.get("NO_COLOR"), shell=shell)
 
 
 def _write(file: Path, text: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
+from ortdoctor.cli.same_model import add_hash_argument, check_hash
 from ortdoctor.cli.terminal import say, terminal_progress
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.catalog import OPTIONS
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT", help="the model to write"
     )
+    add_hash_argument(parser)
     add = parser.add_argument_group(
         "fixes by name, written whenever their proof passes"
     ).add_argument
@@ -44,6 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if not arguments.output.name.strip("-"):
         raise OrtDoctorError("-o takes the name of the model to write, such as fixed.onnx.")
+    check_hash(arguments.model, arguments.sha256)
     kept = [arguments.output, data_path(arguments.output), *(arguments.inputs or [])]
     output = prepare_output(arguments, [arguments.model], also_read=kept)
     keywords = options.keywords(arguments, arguments.model)

@@ -4,12 +4,22 @@ import argparse
 import math
 import re
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.words import split_names
 
+_Size = TypeVar("_Size")
 _SIZES = re.compile(r"\s*[\[(]?\s*((?:[0-9]{1,12}\s*[,x]\s*)*[0-9]{1,12})?\s*,?\s*[\])]?\s*")
+
+
+class _KeepLast(argparse.Action):
+    """Notes each value that a later one replaces, for the report to list as not checked."""
+
+    def __call__(self, _: Any, arguments: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        if (earlier := getattr(arguments, self.dest, None)) not in (None, value):
+            arguments.replaced = [*getattr(arguments, "replaced", []), (flag, Path(earlier).name)]
+        setattr(arguments, self.dest, value)
 
 
 def add_workload_arguments(parser: argparse.ArgumentParser, default_budget_s: float) -> None:
@@ -20,7 +30,12 @@ def add_workload_arguments(parser: argparse.ArgumentParser, default_budget_s: fl
         metavar="INPUT=1,3,48,320",
         help="an input's shape; again for the same input adds a scenario",
     )
-    add("--dim", action="append", metavar="NAME=N", help="the size of a free dimension")
+    add(
+        "--dim",
+        action="append",
+        metavar="NAME=N",
+        help="a free dimension's size; again for the same one adds a scenario",
+    )
     add("--inputs", action="append", type=Path, metavar="FILE.npz", help="real input values")
     add(
         "--budget",
@@ -49,8 +64,19 @@ def add_runtime_arguments(
             help="prove it on this release; repeat it for each that you ship",
         )
     else:
-        add("--ort", metavar="VERSION", help="examine this release, installed privately if needed")
-    add("--python", type=Path, metavar="EXE", help="use the ONNX Runtime of this Python")
+        add(
+            "--ort",
+            action=_KeepLast,
+            metavar="VERSION",
+            help="examine this release, installed privately if needed",
+        )
+    add(
+        "--python",
+        action=_KeepLast,
+        type=Path,
+        metavar="EXE",
+        help="use the ONNX Runtime of this Python",
+    )
     add("--no-install", action="store_true", help="never install a private runtime")
 
 
@@ -95,24 +121,29 @@ def parse_shapes(flags: list[str]) -> list[dict[str, tuple[int, ...]]]:
         if not name or not _SIZES.fullmatch(text):
             raise OrtDoctorError(f"--shape {flag!r} is not of the form INPUT=1,3,48,320.")
         by_input.setdefault(name, []).append(tuple(map(int, re.findall(r"\d+", text))))
-    count = max(map(len, by_input.values()), default=0)
-    for name, shapes in by_input.items():
-        if len(shapes) not in (1, count):
-            raise OrtDoctorError(f"--shape must name {name!r} once, or once for each scenario.")
-    return [
-        {name: shapes[index % len(shapes)] for name, shapes in by_input.items()}
-        for index in range(count)
-    ]
+    return _scenarios("--shape", by_input)
 
 
-def parse_dims(flags: list[str]) -> dict[str, int]:
-    dims = {}
+def parse_dims(flags: list[str]) -> list[dict[str, int]]:
+    """As with shapes, a dimension that is named again adds a scenario."""
+    by_name: dict[str, list[int]] = {}
     for flag in flags:
         name, _, size = flag.rpartition("=")
         if not name or not re.fullmatch(r"\s*[0-9]{1,12}\s*", size):
             raise OrtDoctorError(f"--dim {flag!r} is not of the form NAME=N, such as batch=1.")
-        dims[name] = int(size)
-    return dims
+        by_name.setdefault(name, []).append(int(size))
+    return _scenarios("--dim", by_name)
+
+
+def _scenarios(flag: str, by_name: dict[str, list[_Size]]) -> list[dict[str, _Size]]:
+    count = max(map(len, by_name.values()), default=0)
+    for name, values in by_name.items():
+        if len(values) not in (1, count):
+            raise OrtDoctorError(f"{flag} must name {name!r} once, or once for each scenario.")
+    return [
+        {name: values[index % len(values)] for name, values in by_name.items()}
+        for index in range(count)
+    ]
 
 
 def _raise_with_inputs(error: OrtDoctorError, model: Path) -> NoReturn:

@@ -1,12 +1,16 @@
 """Everything that a review does to a finished report, in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from ortdoctor.report.gate import FailOn, fails, selected
 from ortdoctor.report.privacy import scrub_text
 from ortdoctor.report.stored import Baselines
 from ortdoctor.schema.finding import NotChecked
 from ortdoctor.schema.report import Report
+from ortdoctor.words import quoted
 
 FINDINGS, BAD_INPUT, INCOMPLETE = 1, 2, 3
 
@@ -18,6 +22,8 @@ class Policy:
     fail_on: FailOn
     baselines: Baselines | None
     redact: bool
+    replaced: Sequence[tuple[str, str]] = ()
+    """Each flag and value that a later use of the flag has replaced."""
 
     def apply(self, report: Report, stem: str) -> Report:
         report = selected(report, self.select, self.ignore)
@@ -29,11 +35,28 @@ class Policy:
         elif self.baselines:
             gap = NotChecked("Changes", "The baseline has no report for this model.")
             report.not_checked = [*report.not_checked, gap]
+        command, gaps = self._with_own_flags(report.command), list(report.not_checked)
+        for flag, value in self.replaced:
+            reason = "Only the last one is examined. Run the command once for each."
+            gaps.append(
+                NotChecked(f"`{flag}` {quoted(value) if flag != '--ort' else value}", reason)
+            )
+        report = replace(report, command=command, not_checked=gaps)
         if self.redact:
             from ortdoctor.report.redaction import redacted
 
             report = redacted(report)
         return report
+
+    def _with_own_flags(self, command: list[str]) -> list[str]:
+        """Without these, the command would not reproduce the report."""
+        flags = {
+            "--baseline": self.baselines.name if self.baselines else "",
+            "--select": ",".join(sorted(self.select)),
+            "--ignore": ",".join(sorted(self.ignore)),
+        }
+        pairs = [(flag, value) for flag, value in flags.items() if value and flag not in command]
+        return [*command, *(word for pair in pairs for word in pair)]
 
     def shareable(self, problem: str) -> str:
         """An input's error, as it may stand in the index page or in SARIF."""

@@ -9,8 +9,7 @@ from onnx import helper, numpy_helper, parser
 
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment, cost_s
-from ortdoctor.experiments.profiles.hotspots import summarize
-from ortdoctor.experiments.profiles.modules import recorded_modules
+from ortdoctor.experiments.profiles.hotspots import RunDetails, run_details, summarize
 from ortdoctor.model.convert import to_graph
 from ortdoctor.model.graph import Graph
 from ortdoctor.model.shapes import with_shapes
@@ -34,6 +33,7 @@ class CpuProfile(NamedTuple):
     profile: Profile
     executed: Graph | None
     """The graph after all fusions, if it could be saved."""
+    details: RunDetails
 
 
 def profile_cpu(bench: Bench, cpu: Run) -> Experiment[CpuProfile]:
@@ -44,10 +44,12 @@ def profile_cpu(bench: Bench, cpu: Run) -> Experiment[CpuProfile]:
                 with_shapes(optimized_graph(bench.worker, bench.file.skeleton, "all"))
             )
         with bench.named_variant().open(profile=True) as session:
-            profile, _ = record_profile(bench, session, cpu, budget, executed)
+            profile, trace = record_profile(bench, session, cpu, budget, executed)
         if any(node.gflops for node in profile.nodes):
             profile.peak_gflops = _peak_gflops(bench)
-        return CpuProfile(profile, executed)
+        return CpuProfile(
+            profile, executed, run_details(trace, bench.workload.model.graph, executed)
+        )
 
     cost = cost_s(cpu, sessions=2, runs=1)
     return Experiment("Where the time goes", run, cost_s=cost if cost > _NEGLIGIBLE_S else None)
@@ -63,8 +65,8 @@ def record_profile(
         trace = parse_trace(file.read(_MAX_TRACE_BYTES).decode(errors="replace"))
     path.unlink()
     trace.truncated |= not finished
-    modules = recorded_modules(bench.file.proto)
-    profile = summarize(trace, bench.workload.model.graph, executed, modules)
+    model = bench.workload.model
+    profile = summarize(trace, model.graph, executed, model.modules)
     profile.provider = like.provider
     return profile, trace
 

@@ -260,6 +260,8 @@ class Pipeline:
         except OutOfTime:
             self.cut_short = True
         self.outcome.steps += search.steps
+        self.outcome.inapplicable = search.inapplicable
+        self.outcome.inconclusive = search.undecided and not (search.winner or self.applied)
         if winner := search.winner:
             self._kept_rewrites = list(winner.candidate.changes)
             self.outcome.speedup = winner.speedup

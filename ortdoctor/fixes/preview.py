@@ -64,4 +64,4 @@ def _preview(bench: Bench, known: Known, command: list[str], budget: Budget) -> 
     if result:
         outcome.status, outcome.command = "available", command
     is_faster = outcome.speedup is not None and outcome.speedup.verdict == "faster"
-    return Preview(outcome, is_faster or not pipeline.cut_short)
+    return Preview(outcome, is_faster or not (pipeline.cut_short or outcome.inconclusive))

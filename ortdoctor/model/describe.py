@@ -10,6 +10,7 @@ from ortdoctor.model.denormals import denormal_shares
 from ortdoctor.model.dimensions import fed_inputs, free_dimensions, with_labelled_dimensions
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.graph import Model
+from ortdoctor.model.modules import recorded_modules
 from ortdoctor.model.names import as_text
 from ortdoctor.model.shapes import shape_sources, with_shapes
 from ortdoctor.model.walk import all_nodes
@@ -51,7 +52,8 @@ def describe(file: ModelFile) -> Model:
         external_files=file.data_file_names,
         metadata={entry.key: _shortened(entry.value) for entry in proto.metadata_props},
     )
-    return Model(facts, graph, file.defects, sources, {} if file.defects else denormal_shares(file))
+    denormals = {} if file.defects else denormal_shares(file)
+    return Model(facts, graph, file.defects, sources, denormals, recorded_modules(file.proto))
 
 
 def _tensor_info(info: ValueInfoProto) -> TensorInfo:

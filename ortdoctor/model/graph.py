@@ -165,3 +165,5 @@ class Model:
     """For each tensor, the labels of the free dimensions that its shape changes with."""
     denormal_shares: dict[str, float] = field(default_factory=dict)
     """For each float32 weight with subnormal values, their share of a sample of it."""
+    modules: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By node name, the modules that the exporter recorded outside the names."""

@@ -50,10 +50,11 @@ def _names(model: ModelProto, graphs: list[GraphProto]) -> Iterator[str | bytes]
 
 
 def repeated_node_names(graphs: list[GraphProto]) -> list[Defect]:
+    """ORT turns Constant nodes into weights before it looks at names."""
     repeated = [
         name
         for graph in graphs
-        for name, count in Counter(node.name for node in graph.node).items()
+        for name, count in Counter(n.name for n in graph.node if n.op_type != "Constant").items()
         if name and count > 1
     ]
     if not repeated:

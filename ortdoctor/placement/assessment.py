@@ -9,6 +9,7 @@ from onnx import ModelProto
 from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.graph import Graph, Model
+from ortdoctor.model.modules import module_spans
 from ortdoctor.options import Options
 from ortdoctor.ort.client import Worker
 from ortdoctor.ort.process import WorkerError
@@ -117,6 +118,9 @@ class _Assessor:
         shapes = self._run_shapes if outcome.has_copies_of_unknown_size() else {}
         placement.copies = described_copies(typed, outcome.crossings, placement.cpu_nodes, shapes)
         placement.islands = islands(typed, placement.cpu_nodes, placement.copies)
+        if placement.cpu_nodes or placement.copies:
+            names = [node.name for node in typed.signatures]
+            placement.modules = module_spans(names, self.model.modules)
         placement.by_release = by_release(predictor, self.model.facts)
         placement.cures = list(cures(predictor, table, placement.by_release))
         has_fallback_or_copies = outcome.crossings or outcome.partition.fallback

@@ -1,17 +1,22 @@
 """Groups CPU nodes into islands, and works out what each copy costs."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ortdoctor.model.graph import Graph, Node, Value
 from ortdoctor.placement.crossings import Crossing
+from ortdoctor.placement.cures import is_heavy
 from ortdoctor.placement.partition import TypedGraph
-from ortdoctor.schema.placement import Copy, CpuNode, Island, Reason
+from ortdoctor.schema.placement import Copy, CpuNode, Island, Placement, Reason
 
 RunShapes = Mapping[str, tuple[int, ...]]
 """The shapes that tensors are known to have in the first scenario."""
 
+_BYTES_PER_MS = 10_000_000  # About what PCIe carries.
 _EFFECTS: tuple[Reason, ...] = ("dragged", "shape-arithmetic")
 
 
@@ -65,12 +70,51 @@ def islands(typed: TypedGraph, cpu_nodes: list[CpuNode], copies: list[Copy]) -> 
         _island(members[index], crossing[index], [typed.positions[node] for node in group])
         for index, group in enumerate(groups)
     ]
-    return sorted(found, key=_rank)
+    return _ranked(found, cpu_nodes)
 
 
-def _rank(island: Island) -> tuple[bool, int, int, int]:
-    harmless = island.reason == "shape-arithmetic"
-    return harmless, -(island.crossing_bytes or 0), -island.copy_count, island.start
+def with_measured_costs(
+    placement: Placement, node_ms: Mapping[str, float], tensor_bytes: Mapping[str, int]
+) -> Placement:
+    """With the times and sizes of a real run, and its islands ranked by them."""
+    copies = [
+        replace(copy, byte_count=tensor_bytes.get(copy.tensor)) if copy.byte_count is None else copy
+        for copy in placement.copies
+    ]
+    by_node = defaultdict(list)
+    for copy in copies:
+        by_node[copy.node].append(copy)
+    found = []
+    for island in placement.islands:
+        own = [copy for name in island.nodes for copy in by_node[name]]
+        crossing = _crossing_bytes(own) if len(own) == island.copy_count else island.crossing_bytes
+        cpu_ms = sum(node_ms.get(name, 0.0) for name in island.nodes)
+        found.append(replace(island, crossing_bytes=crossing, cpu_ms=cpu_ms))
+    return replace(placement, copies=copies, islands=_ranked(found, placement.cpu_nodes))
+
+
+def _ranked(found: list[Island], cpu_nodes: list[CpuNode]) -> list[Island]:
+    heavy = {node.name for node in cpu_nodes if is_heavy(node.op_type)}
+
+    def rank(island: Island) -> tuple[float, ...]:
+        # A size is unknown where it depends on the data, and such tensors are seldom small.
+        byte_count = math.inf if island.crossing_bytes is None else island.crossing_bytes
+        return (
+            island.reason == "shape-arithmetic",
+            -(island.cpu_ms or 0) - (island.crossing_bytes or 0) / _BYTES_PER_MS
+            if island.cpu_ms is not None
+            else -len(heavy.intersection(island.nodes)),
+            -byte_count,
+            -island.copy_count,
+            island.start,
+        )
+
+    return sorted(found, key=rank)
+
+
+def _crossing_bytes(copies: list[Copy]) -> int | None:
+    unknown = any(copy.byte_count is None and copy.cause == "fallback" for copy in copies)
+    return None if unknown else sum(copy.byte_count or 0 for copy in copies)
 
 
 def _connected(typed: TypedGraph, names: set[str]) -> list[list[Node]]:
@@ -95,15 +139,15 @@ def _connected(typed: TypedGraph, names: set[str]) -> list[list[Node]]:
 
 def _island(nodes: list[CpuNode], copies: list[Copy], positions: list[int]) -> Island:
     causes = [node for node in nodes if node.reason not in _EFFECTS]
+    causes = [node for node in causes if is_heavy(node.op_type)] or causes
     causes = causes or [node for node in nodes if node.reason == "dragged"][:1] or nodes
     reason, cause = Counter((node.reason, node.detail) for node in causes).most_common(1)[0][0]
-    unknown = any(copy.byte_count is None and copy.cause == "fallback" for copy in copies)
     return Island(
         nodes=[node.name for node in nodes],
         reason=reason,
         cause=cause,
         copy_count=len(copies),
-        crossing_bytes=None if unknown else sum(copy.byte_count or 0 for copy in copies),
+        crossing_bytes=_crossing_bytes(copies),
         start=min(positions),
         end=max(positions),
     )

@@ -46,6 +46,9 @@ def measured_placement(
     if predicted:
         placement.cures, placement.by_release = predicted.cures, predicted.by_release
         placement.fusion = predicted.fusion
+        placement.modules = (
+            predicted.modules if predicted.node_count == placement.node_count else []
+        )
     return placement
 
 

@@ -136,7 +136,8 @@ def _tensor_changes(
     )
     for name in was | now:
         if was.get(name) != now.get(name):
-            yield Change(f"{kind} {name}", was.get(name, "none"), now.get(name, "none"), "neutral")
+            # Even a looser type or a new output can break a caller that was written for the old.
+            yield Change(f"{kind} {name}", was.get(name, "none"), now.get(name, "none"), "worse")
 
 
 def _signature(tensor: TensorInfo, named: bool) -> str:

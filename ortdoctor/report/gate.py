@@ -20,6 +20,7 @@ def selected(report: Report, select: Collection[str], ignore: Collection[str]) -
     off = [f for f in report.findings if f.rule in ignore or (select and f.rule not in select)]
     if not off:
         return report
+    from ortdoctor.checks.plan import planned
     from ortdoctor.checks.verdict import verdict
 
     rules = list(dict.fromkeys(finding.rule for finding in off))
@@ -29,6 +30,7 @@ def selected(report: Report, select: Collection[str], ignore: Collection[str]) -
     )
     kept = [finding for finding in report.findings if finding.rule not in rules]
     report = replace(report, findings=kept, not_checked=[*report.not_checked, gap])
+    report = planned(report) if report.plan else report
     hides_a_fault = any(finding.severity != "note" for finding in off)
     return replace(report, verdict=verdict(report, of_some_rules=hides_a_fault))
 

@@ -43,8 +43,8 @@ def scrub(report: Report, names: Iterable[str] = ()) -> Report:
             for key, value in model.metadata.items()
         }
         model = replace(model, producer=scrub_text(model.producer), metadata=metadata)
-    # Placement is most of a large report, has no foreign text, and very seldom a path.
-    rest = replace(report, model=model, placement={})
+    # The nodes are most of a large report, have no foreign text, and very seldom a path.
+    rest = replace(report, model=model, placement={}, node_table=[])
     known = Names(names if any(texts_of(rest, "foreign")) else ())
     rewrite = cache(partial(_scrubbed, known))
     rest = with_texts(rest, rewrite)
@@ -52,7 +52,15 @@ def scrub(report: Report, names: Iterable[str] = ()) -> Report:
     placement = report.placement
     if _may_hold_path(placement):
         placement = {provider: with_texts(one, rewrite) for provider, one in placement.items()}
-    return replace(rest, placement=placement, mentioned=sorted({*report.mentioned, *mentioned}))
+    rows = report.node_table
+    if _may_hold_path(rows):
+        rows = [with_texts(row, rewrite) for row in rows]
+    return replace(
+        rest,
+        placement=placement,
+        node_table=rows,
+        mentioned=sorted({*report.mentioned, *mentioned}),
+    )
 
 
 def scrub_text(text: str, names: Container[str] = ()) -> str:

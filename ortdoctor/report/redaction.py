@@ -23,7 +23,10 @@ from ortdoctor.schema.measurement import OptimizationLevel
 from ortdoctor.schema.report import Report
 from ortdoctor.words import QUOTED, quoted
 
-_FILE_SUFFIX = re.compile(r"(?:\.fixed)?\.(?:onnx(?:\.data|_data)?|data|npz|json|log|txt|html)$")
+_FILE_SUFFIX = re.compile(
+    r"(?:\.(?:fixed|frozen|float32|optimized|opset\d+))?"
+    r"\.(?:onnx(?:\.data|_data)?|data|npz|json|log|txt|html)$"
+)
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
 _ASSIGNMENT = re.compile(r"(.+)(=[\d,x]*)", re.DOTALL)
 _FLAG = re.compile(r"(--?[a-z][a-z\d-]*)(?:(=)(.*))?", re.DOTALL)

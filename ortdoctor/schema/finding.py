@@ -19,6 +19,10 @@ class Remedy(Record):
     speedup: Speedup | None = None
     outputs: Prose = ""
     """Whether the outputs change, such as "outputs equal to 2e-06"."""
+    needs: list[Argument] = []
+    """The flags that it adds to the report's plan, such as an opset."""
+    trade_off: bool = False
+    """It has a cost, which the advice names. Its command writes another file than the plan does."""
 
 
 class Finding(Record):

@@ -51,3 +51,8 @@ class ModelFacts(Record):
     free_dimensions: list[FreeDimension]
     external_files: list[Name] = []
     metadata: dict[Name, Name] = {}
+
+    @property
+    def hash_flags(self) -> list[str]:
+        """A command holds no folder, so this keeps it from acting on another file of that name."""
+        return ["--sha256", self.sha256[:12]]

@@ -46,6 +46,8 @@ class Island(Record):
     """The first and last node's position in execution order, out of Placement.node_count."""
     unlisted: int = 0
     """How many more nodes it has, which a page had no room to list."""
+    cpu_ms: float | None = None
+    """What its nodes took in the profile, if there is one."""
 
 
 class Copy(Record):
@@ -79,6 +81,27 @@ class ReleasePlacement(Record):
     memcpy_count: int
 
 
+class ModuleSpan(Record):
+    """Positions in execution order, at most of which the nodes belong to one module."""
+
+    module: Name
+    start: int
+    end: int
+
+
+class NodeRow(Record, omit_defaults=True):
+    """One node, to look up. `Placement.cpu_nodes` says whether a provider leaves it on the CPU."""
+
+    name: Name
+    op_type: Operator
+    module: Name = ""
+    """If the exporter recorded one. Otherwise the name often starts with it."""
+    ms: float | None = None
+    """Per run in the first profile. A fused kernel counts for the node that does its main work."""
+    removed: bool = False
+    """ORT folds it away or merges it into another before it places the nodes."""
+
+
 class Placement(Record):
     ort_version: str
     basis: Basis
@@ -96,6 +119,7 @@ class Placement(Record):
     by_release: list[ReleasePlacement] = []
     unlisted: dict[Reason, int] = {}
     """Counts of the CPU nodes that a page had no room to list."""
+    modules: list[ModuleSpan] = []
 
     @property
     def reason_counts(self) -> Counter[Reason]:

@@ -12,7 +12,7 @@ from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.log import LoggedSession
 from ortdoctor.schema.measurement import Measurements, Run
 from ortdoctor.schema.model import ModelFacts
-from ortdoctor.schema.placement import Placement
+from ortdoctor.schema.placement import NodeRow, Placement
 
 SCHEMA_VERSION = 1
 
@@ -37,8 +37,12 @@ class Report(Record, kw_only=True):
     model: ModelFacts | None = None
     findings: list[Finding] = []
     """The most important first."""
+    plan: list[Argument] = []
+    """The one command that applies every fix, other than the trade-offs."""
     not_checked: list[NotChecked] = []
     placement: dict[str, Placement] = {}
+    node_table: list[NodeRow] = []
+    """Up to 10,000 nodes, of which those that fall back or take the most time come first."""
     runs: list[Run] = []
     """The first is the unchanged model on the CPU, with default options."""
     measurements: Measurements = msgspec.field(default_factory=Measurements)

@@ -15,6 +15,7 @@ from ortdoctor.words import split_names
 
 PathLike = str | os.PathLike[str]
 InputShapes = Mapping[str, Sequence[int]]
+Dims = Mapping[str, int]
 
 
 def make_options(
@@ -24,7 +25,7 @@ def make_options(
     python: PathLike | None,
     install: bool,
     shapes: InputShapes | Sequence[InputShapes],
-    dims: Mapping[str, int] | None,
+    dims: Dims | Sequence[Dims] | None,
     inputs: PathLike | Sequence[PathLike],
     budget: float,
     static: bool = False,
@@ -42,13 +43,14 @@ def make_options(
             {name: tuple(map(_size, s)) for name, s in one.items()} for one in scenarios if one
         ]
     with _expecting('`dims` takes whole sizes by name, such as {"batch": 1}.'):
-        named_sizes = {name: _size(size) for name, size in (dims or {}).items()}
+        each = [dims] if isinstance(dims, Mapping) else dims or [{}]
+        named_sizes, *more = [{name: _size(size) for name, size in one.items()} for one in each]
     with _expecting('`providers` takes names without options, such as ["cpu", "cuda"].'):
         names = split_names(providers) if isinstance(providers, str) else providers
         known = tuple(dict.fromkeys(map(parse_provider, names or [])))
     return Options(
         RuntimeOptions(path_of(python, "python") if python else None, ort, install),
-        WorkloadOptions(sizes, named_sizes, [path_of(file, "inputs") for file in files]),
+        WorkloadOptions(sizes, named_sizes, [path_of(file, "inputs") for file in files], more),
         known,
         static,
         budget,

@@ -1,6 +1,6 @@
 """The steps of `ortdoctor check`, in order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ortdoctor.checks.evidence import Evidence
@@ -8,7 +8,7 @@ from ortdoctor.options import CHECK_BUDGET_S
 from ortdoctor.progress import Progress
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.report import Report
-from ortdoctor.workflows.arguments import InputShapes, PathLike, make_options, path_of
+from ortdoctor.workflows.arguments import Dims, InputShapes, PathLike, make_options, path_of
 from ortdoctor.workflows.examine import Examination, examine
 from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
@@ -23,14 +23,14 @@ def diagnose(
     python: PathLike | None = None,
     install: bool = True,
     shapes: InputShapes | Sequence[InputShapes] = (),
-    dims: Mapping[str, int] | None = None,
+    dims: Dims | Sequence[Dims] | None = None,
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = CHECK_BUDGET_S,
     _progress: Progress | None = None,
 ) -> Report:
     """Examine a model file. The arguments mean what the flags of the same names do.
 
-    `shapes` maps input names to shapes; a list of such maps gives several scenarios.
+    `shapes` maps input names to shapes; a list of such maps, or of `dims`, gives several scenarios.
     Raises OrtDoctorError for bad arguments, or a file that is not a model. A model that ONNX
     Runtime refuses, or crashes on, gives a report that says so.
     """

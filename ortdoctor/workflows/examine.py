@@ -20,7 +20,7 @@ from ortdoctor.progress import Progress
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.releases import NEWEST_KNOWN, Limits, known_limits, release_of, release_text
 from ortdoctor.schema.environment import Environment
-from ortdoctor.schema.measurement import Measurements
+from ortdoctor.schema.measurement import Failure, Measurements
 from ortdoctor.workflows.arguments import check_spelling
 from ortdoctor.workflows.scheduler import Scheduler
 
@@ -112,9 +112,10 @@ def _examine(
     environment = inspect_environment(worker, probe=not options.static)
     worker = _if_working(worker, options, environment, scheduler)
     limits = _limits(worker, options.runtime.ort)
+    refusal = _confirm_defects(file, worker)
     with ThreadPoolExecutor(1) as pool:  # This thread mostly waits for the worker.
         description = pool.submit(describe, file)
-        basic = basic_graph(file, worker)
+        basic = refusal or basic_graph(file, worker)
     model = description.result()
     workload = Workload(model, options.workload)
     scheduler.progress.step("Predicting where each node runs")
@@ -127,6 +128,18 @@ def _examine(
         file, model, options, limits.ort_version, worker=worker, basic=basic, input_shapes=shapes
     )
     return Examination(file, model, workload, worker, limits, options, environment, assessment)
+
+
+def _confirm_defects(file: ModelFile, worker: Worker | None) -> Failure | None:
+    """ORT has the last word on a graph that looks invalid. Returns its refusal."""
+    from ortdoctor.ort.session import load_failure
+
+    # A path to weights that is missing, or leads out of the model's folder, is not followed.
+    if worker is None or {defect.kind for defect in file.defects} != {"graph"}:
+        return None
+    if (failure := load_failure(worker, file.path)) is None:
+        file.defects.clear()
+    return failure
 
 
 def _if_working(

@@ -1,6 +1,6 @@
 """The steps of `ortdoctor fix`, in order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from ortdoctor.progress import Progress
 from ortdoctor.schema.measurement import OptimizationLevel, Run
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.arguments import (
+    Dims,
     InputShapes,
     PathLike,
     check_spelling,
@@ -37,7 +38,7 @@ from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
 
 _MEASURING_SHARE = 0.15
-_CUT_SHORT = "There was no time to race each rewrite alone. A larger `--budget` may find more."
+_PROFILING_SHARE = 0.4  # It takes only what it needs, and tells which rewrites are worth a race.
 
 
 def fix(
@@ -58,7 +59,7 @@ def fix(
     python: PathLike | None = None,
     install: bool = True,
     shapes: InputShapes | Sequence[InputShapes] = (),
-    dims: Mapping[str, int] | None = None,
+    dims: Dims | Sequence[Dims] | None = None,
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = FIX_BUDGET_S,
     _progress: Progress | None = None,
@@ -103,7 +104,8 @@ def fix(
         evidence = _fix(found, request, target, scheduler, others)
     judged = None
     if evidence.fix and evidence.fix.status == "written":
-        judged = _static_evidence(target, options, scheduler.progress)
+        workload = WorkloadOptions() if freeze else options.workload  # Its sizes are settled.
+        judged = _static_evidence(target, replace(options, workload=workload), scheduler.progress)
     elif not found.assessment.load_failure and any(run.failure for run in evidence.runs):
         scheduler.complete = False
     flags = [*request.flags(), *options.flags(FIX_BUDGET_S)]
@@ -150,12 +152,14 @@ def _fix(
     if loads and baseline.runs[0].status != "ok":
         scheduler.skip("Speed", "The model did not run.")
     elif loads and request.rewrites:
-        profiled = scheduler.run(profile_cpu(baseline.bench, baseline.runs[0]), _MEASURING_SHARE)
+        profiled = scheduler.run(profile_cpu(baseline.bench, baseline.runs[0]), _PROFILING_SHARE)
     all_ran = all(run.status == "ok" for run in baseline.runs)
     known = Known(static.placement, [profiled.profile] if profiled else [], loads, all_ran)
     pipeline = Pipeline(baseline.bench, request, known, scheduler.budget, others)
     try:
-        if result := pipeline.run():
+        with scheduler.watching_load():
+            result = pipeline.run()
+        if result:
             scheduler.progress.step(f"Writing {output.name}")
             _write(pipeline, result, found.file, output)
     except WorkerError as error:
@@ -163,9 +167,17 @@ def _fix(
     except Refusal as refusal:
         pipeline.refuse(refusal)
     if pipeline.cut_short and pipeline.outcome.status != "refused":
-        pipeline.outcome.warnings.append(_CUT_SHORT)
+        pipeline.outcome.warnings.append(_cut_short(scheduler.budget.left, found.options.budget_s))
     settled = baseline._replace(bench=replace(bench, workload=pipeline.workload))
     return replace(with_baseline(static, settled, profiled, scheduler), fix=pipeline.outcome)
+
+
+def _cut_short(left_s: float, budget_s: float) -> str:
+    if left_s < budget_s / 3:
+        return "There was no time to race each rewrite alone. A larger `--budget` may find more."
+    return (
+        f"Racing each rewrite alone would have taken more than the {left_s:.0f} s that were left."
+    )
 
 
 def _write(pipeline: Pipeline, result: Skeleton, file: ModelFile, output: Path) -> None:
@@ -181,6 +193,6 @@ def _write(pipeline: Pipeline, result: Skeleton, file: ModelFile, output: Path) 
 
 def _static_evidence(path: Path, options: Options, progress: Progress) -> Evidence:
     """What the written model still shows without being run."""
-    static = replace(options, static=True, workload=WorkloadOptions())
+    static = replace(options, static=True)
     with examine(path, static, Scheduler(progress)) as found:
         return found.evidence()

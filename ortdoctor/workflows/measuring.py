@@ -19,6 +19,7 @@ from ortdoctor.experiments.devices import (
     time_on_device,
     with_results,
 )
+from ortdoctor.experiments.profiles.hotspots import RunDetails
 from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
 from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
 from ortdoctor.experiments.timing import TimedCase, time_on_cpu
@@ -82,6 +83,7 @@ def with_baseline(
         runs=baseline.runs,
         load_failure=baseline.load_failure or static.load_failure,
         executed=profiled.executed if profiled else None,
+        details=profiled.details if profiled else RunDetails(),
         measurements=measurements,
     )
 
@@ -101,7 +103,7 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
         if profile.truncated:
             scheduler.skip("The whole profile", _TRUNCATED, profile.provider)
     evidence = _with_studies(evidence, baseline, scheduler)
-    command = fix_command(bench.workload.model, evidence, *bench.options.workload.flags())
+    command = fix_command(bench.workload.model, evidence)
     known = Known(evidence.placement, evidence.measurements.profiles)
     trying = preview_fixes(bench, cpu, known, command)
     preview = scheduler.run(trying)

@@ -8,11 +8,13 @@ from typing import Literal
 from ortdoctor import __version__
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
+from ortdoctor.checks.plan import offered
 from ortdoctor.checks.verdict import verdict
 from ortdoctor.providers.registry import get_provider
 from ortdoctor.report.privacy import scrub
 from ortdoctor.schema.measurement import Speedup
 from ortdoctor.schema.report import Report
+from ortdoctor.workflows.nodes import node_table, with_costs
 from ortdoctor.workflows.scheduler import Scheduler
 
 _LAUNCH_TIMES = "ORT's profile times the launch of each. The wait shows in the next copy."
@@ -28,6 +30,7 @@ def build_report(
     logged_names: Iterable[str] = (),
 ) -> Report:
     """The findings are those of `judged` if it is given, as it is for a model that was fixed."""
+    evidence = with_costs(evidence)
     seen = [run.provider for run in evidence.runs] + list(evidence.placement)
     asked = evidence.providers if kind in ("check", "fix") else evidence.options.providers
     for profile in evidence.measurements.profiles:
@@ -49,12 +52,14 @@ def build_report(
         findings=judge(judged or evidence),
         not_checked=scheduler.not_checked,
         placement=evidence.placement,
+        node_table=node_table(evidence),
         runs=evidence.runs,
         measurements=evidence.measurements,
         fix=evidence.fix,
         logs=evidence.logs,
         environment=evidence.environment,
     )
+    report = offered(report, judged or evidence)
     report.verdict = verdict(report)
     return scrub(report, chain(_model_names(evidence), logged_names))
 

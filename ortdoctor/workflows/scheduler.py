@@ -76,7 +76,7 @@ class Scheduler:
         if experiment.needs_cold_start:
             self._worker.restart()
         try:
-            with self._watching_load(self._worker):
+            with self.watching_load():
                 return experiment.run(budget)
         except CannotCheck as reason:
             self._leave(experiment, str(reason))
@@ -86,7 +86,10 @@ class Scheduler:
         return None
 
     @contextmanager
-    def _watching_load(self, worker: Worker) -> Iterator[None]:
+    def watching_load(self) -> Iterator[None]:
+        """Notes how busy other programs keep the machine during the block."""
+        worker = self._worker
+        assert worker
         process, began, before = worker.process, time.monotonic(), _others_cpu_s(worker)
         yield
         elapsed = time.monotonic() - began

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.experiments.profiles.hotspots import summarize
+from ortdoctor.experiments.profiles.hotspots import RunDetails, run_details, summarize
 from ortdoctor.experiments.profiles.shape_changes import shape_change_cost
 from ortdoctor.model.graph import Graph
 from ortdoctor.options import Options
@@ -48,6 +48,7 @@ def triage(
     profiles = [_profile(name, r.trace, graph, scheduler) for name, r in sessions if r.trace]
     evidence = replace(
         evidence,
+        details=next((run_details(r.trace, graph) for r in records if r.trace), RunDetails()),
         logs=[_logged_session(name, record) for name, record in sessions],
         placement=evidence.placement | logged_placements(evidence, records, version, scheduler),
         measurements=msgspec.structs.replace(evidence.measurements, profiles=profiles),

@@ -15,7 +15,7 @@ from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
 from ortdoctor.schema.measurement import Failure, Scenario
 from ortdoctor.schema.model import FreeDimension, TensorInfo
-from ortdoctor.words import size
+from ortdoctor.words import quoted, size
 from ortdoctor.workload import given
 from ortdoctor.workload.sizes import choose_sizes, past_tokens, shapes_at
 from ortdoctor.workload.usage import element_dtype, input_usages
@@ -48,13 +48,15 @@ class Workload:
     def __init__(self, model: Model, options: WorkloadOptions) -> None:
         self.model = model
         self.usages = input_usages(model)
-        given.check_dims(model.facts, options.dims)
+        each_dims = (options.dims, *options.more_dims)
+        for dims in each_dims:
+            given.check_dims(model.facts, dims)
         cases = [self._file_case(given.read_arrays(p), str(p)) for p in options.input_files]
         for shapes in options.shapes:
             pinned = given.sizes_from_shapes(model.facts, shapes, "--shape")
             cases.append(Case(pinned, shapes=shapes))
         self.cases = tuple(
-            replace(case, pinned={**options.dims, **case.pinned}) for case in cases or [Case()]
+            _with_dims(case, dims) for dims in each_dims for case in cases or [Case()]
         )
 
     def with_cases(self, cases: Iterable[Case]) -> "Workload":
@@ -166,6 +168,15 @@ class Workload:
                 if dimension.role != "channels" and self.shapes(varied) not in seen:
                     seen.append(self.shapes(varied))
                     yield varied
+
+
+def _with_dims(case: Case, dims: Mapping[str, int]) -> Case:
+    overruled = tuple(
+        f"`--dim` gives {quoted(label)} as {asked}, but these inputs have {case.pinned[label]}."
+        for label, asked in dims.items()
+        if case.pinned.get(label, asked) != asked
+    )
+    return replace(case, pinned={**dims, **case.pinned}, notes=case.notes + overruled)
 
 
 def _dtype(info: TensorInfo) -> np.dtype:

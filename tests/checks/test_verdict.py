@@ -45,11 +45,16 @@ def test_what_was_measured_comes_before_a_provider_that_nobody_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("message", "rest"), [("At opset 22.", "at opset 22."), ("DirectML is.", "DirectML is.")]
+    ("message", "rest"),
+    [
+        ("At opset 22.", "note that at opset 22."),
+        ("DirectML is slow.", "it is slow."),
+        ("ORT fails.", "note that ORT fails."),
+    ],
 )
 def test_the_introduction_keeps_a_name_as_it_is_spelt(message, rest):
     found = finding(message=message, provider="directml", unasked=True)
-    assert introduced(found) == f"If you deploy on DirectML: {rest}"
+    assert introduced(found) == f"If you deploy on DirectML, {rest}"
 
 
 def test_a_race_that_cannot_tell_is_inconclusive():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -266,3 +267,37 @@ def test_a_narrow_console_survives_any_name(tmp_path, encoding):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(rb"\u6a21\u578b\x1b[2J.onnx")
+
+
+def test_the_index_shows_the_baselines_changes_and_each_page_links_back(run):
+    model("models/net.onnx")
+    run("models", "--static", "--json", "-o", "old/")
+    model("models/net.onnx", weight_as_input=True)
+    run("models", "--static", "--baseline", "old", "--html", "-o", "new")
+    index = Path("new/index.html").read_text(encoding="utf-8")
+    assert f"worse</span> <code>{RULE}</code>" in index
+    assert 'href="./index.html"' in Path("new/net.ortdoctor.html").read_text(encoding="utf-8")
+    assert load_report("new/net.ortdoctor.html").command[-2:] == ["--baseline", "old"]
+
+
+def test_each_value_of_a_repeated_dim_is_a_scenario_and_a_failing_one_is_named(run):
+    save(parse("g (float[n] x) => (float[n] y) { y = Add(x, w) }", w=noise(4)), Path(), "net.onnx")
+    _, out, _ = run("net.onnx", "--dim", "n=4", "--dim", "n=3", "--budget", 5, "--provider", "cpu")
+    assert re.search(r"Scenario 1 +x 4: .* a run\n +Scenario 2 +x 3: fails", out)
+    assert 'failed in scenario 2 of 2 ("x" 3).' in out
+
+
+def test_a_value_that_another_flag_overrules_is_disclosed(run):
+    save(parse("g (float[n] x) => (float[n] y) { y = Neg(x) }"), Path(), "net.onnx")
+    releases = ["--ort", "1.15", "--ort", "1.16", "--no-install"]
+    _, out, _ = run("net.onnx", "--static", "--dim", "n=4", "--shape", "x=3", *releases)
+    assert "`--ort` 1.15: Only the last one is examined." in out
+    assert '`--dim` gives "n" as 4, but these inputs have 3.' in out
+
+
+def test_the_command_for_a_release_that_cannot_run_here_delivers(run):
+    save(parse("g (float[4] x) => (float[4] y) { y = Neg(x) }", opset=17, ir_version=10), Path())
+    old = ["--static", "--ort", "1.14", "--no-install"]
+    status, out, _ = run("model.onnx", *old, "--json")
+    assert (status, run(*json.loads(out)["plan"][1:], "--budget", 1)[0]) == (1, 0)
+    assert run("model.fixed.onnx", *old)[0] == 0

@@ -52,9 +52,9 @@ def test_placement_interface_and_size_are_compared():
     assert changes(old, new) == [
         ("CPU nodes on CUDA", "1", "2", "worse"),
         ("Copies on CUDA", "1", "2", "worse"),
+        ('Input "x"', 'float32 ["batch", 3]', "float16 [1, 3]", "worse"),
+        ('Input "mask"', "none", "bool", "worse"),
         ("Size", "4 MB", "2 MB", "better"),
-        ('Input "x"', 'float32 ["batch", 3]', "float16 [1, 3]", "neutral"),
-        ('Input "mask"', "none", "bool", "neutral"),
     ]
 
 

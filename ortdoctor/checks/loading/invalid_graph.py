@@ -17,6 +17,8 @@ def invalid_graph(model: Model, evidence: Evidence) -> Iterator[Observation]:
     if defects := [defect for defect in model.defects if defect.kind == "graph"]:
         yield Observation(
             f"This model will not load: {continued(defects[0].message)}",
+            basis="measured" if failure else "static",
+            quote=failure.message if failure else "",
             details=[defect.message for defect in defects[1:]],
             nodes=[name for defect in defects for name in defect.nodes],
             remedy=Remedy(_EXPORT_AGAIN),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.commands import fix_command
+from ortdoctor.checks.commands import can_prove_on_release, fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
@@ -14,7 +14,7 @@ from ortdoctor.schema.log import LogMessage
 
 @model_rule("opset-too-new")
 def opset_too_new(model: Model, evidence: Evidence) -> Iterator[Observation]:
-    if (limits := evidence.limits) is None:
+    if (limits := evidence.limits) is None or evidence.optimized:  # A runtime has loaded it.
         return
     for domain, highest in limits.opsets.items():
         if (opset := model.facts.opsets.get(domain, 0)) <= highest:
@@ -36,13 +36,16 @@ def opset_too_new(model: Model, evidence: Evidence) -> Iterator[Observation]:
 @model_rule("ir-version-too-new")
 def ir_version_too_new(model: Model, evidence: Evidence) -> Iterator[Observation]:
     limits = evidence.limits
-    if limits and model.facts.ir_version > limits.ir_version:
+    if limits and model.facts.ir_version > limits.ir_version and not evidence.optimized:
+        # On another release, `fix` takes an opset as the sign that an old IR version is wanted.
+        opset = min(model.facts.opsets.get("ai.onnx", 0), limits.opsets["ai.onnx"])
+        flags = [] if can_prove_on_release(evidence) or not opset else ["--opset", str(opset)]
         yield Observation(
             f"{_refusal(limits)}: its IR version is {model.facts.ir_version}, and the highest "
             f"there is {limits.ir_version}.{_caveat(limits)}",
             remedy=Remedy(
                 f"Lower the IR version to {limits.ir_version}{_or_upgrade(model)}.",
-                fix_command(model, evidence),
+                fix_command(model, evidence, *flags),
                 fix="lower-ir-version",
             ),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ortdoctor.checks.commands import fix_command, freeze_command
+from ortdoctor.checks.commands import fix_command, freeze_remedy
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.model.operator_kinds import FLOAT_COUNTERPARTS
 from ortdoctor.placement.cures import is_heavy
@@ -137,7 +137,7 @@ def remedy_for(cure: Cure, placement: Placement, evidence: Evidence, moved: str 
     if evidence.model and cure.kind == "opset":
         remedy.command = fix_command(evidence.model, evidence, "--opset", cure.target)
     elif evidence.model and cure.kind == "fixed-shape":
-        remedy.command = freeze_command(evidence.model, evidence)
+        return freeze_remedy(evidence.model, evidence, remedy.advice)
     return remedy
 
 

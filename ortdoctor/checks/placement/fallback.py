@@ -1,11 +1,13 @@
 """Nodes that a GPU provider leaves to the CPU."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.placement.cpu_nodes import Cause, Group, group, remedies_for
 from ortdoctor.checks.registry import Observation, model_rule, rule
+from ortdoctor.checks.weighing import NEGLIGIBLE_SHARE
 from ortdoctor.model.graph import Model
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.releases import known_limits, release_text
@@ -13,6 +15,7 @@ from ortdoctor.schema.finding import Remedy, Severity
 from ortdoctor.words import counted, tallied
 
 _SMALL_UPLOAD_BYTES = 100_000
+_FULL_SHARE_COST = 10  # A GPU is about this much faster, which is lost on that share of the run.
 
 
 @rule("cpu-fallback")
@@ -141,17 +144,31 @@ def _observation(
     evidence: Evidence,
     closing: str = "",
 ) -> Observation:
+    share, measured = _measured_share(found, evidence)
     return Observation(
-        message + found.consequences() + closing,
+        message + found.consequences() + measured + closing,
         basis=found.placement.basis,
         severity=_severity(evidence, found),
         provider=provider,
         details=[*found.details(), *(remedy.advice for remedy in remedies[1:])],
         nodes=found.names,
         remedy=remedies[0],
-        cost=found.cost,
+        cost=found.cost + _FULL_SHARE_COST * share,
         minor=True,
     )
+
+
+def _measured_share(found: Group, evidence: Evidence) -> tuple[float, str]:
+    """Their share of the profiled run, and a sentence on it with its leading space."""
+    times, by_operator = evidence.details.node_ms, defaultdict[str, float](float)
+    for node in found.nodes:
+        by_operator[node.op_type] += times.get(node.name, 0.0)
+    share = sum(by_operator.values()) / (sum(times.values()) or 1)
+    if share < NEGLIGIBLE_SHARE:
+        return 0.0, ""
+    worst = max(by_operator, key=by_operator.__getitem__)
+    most = f", and {worst} takes the most" if len(by_operator) > 1 else ""
+    return share, f" These nodes are {share:.0%} of the profiled run{most}."
 
 
 def _only_uploads_a_filler(found: Group) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.commands import fix_command
+from ortdoctor.checks.commands import fix_command, trade_off
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.checks.weighing import cpu_profile, weighed
@@ -18,10 +18,14 @@ _SLOW_FLOAT16_UNTIL = {"Conv": (1, 22), "MatMul": (1, 19), "Gemm": (1, 19)}
 _SLOW_FLOAT16_SINCE = (1, 15)
 
 _COSTLY_DENORMALS = 0.1
+_TWICE = "float32 weights take twice the space"
 
 
-def float32_remedy(model: Model, evidence: Evidence, advice: str) -> Remedy:
-    return Remedy(advice, fix_command(model, evidence, "--float32"), fix="float32")
+def float32_remedy(model: Model, evidence: Evidence, advice: str, cost: str = _TWICE) -> Remedy:
+    advice = f"{advice.removesuffix('.')}; {cost}."
+    remedy = trade_off(model, evidence, advice, "float32", "--float32")
+    remedy.fix = "float32"
+    return remedy
 
 
 @model_rule("float64-compute")
@@ -40,7 +44,7 @@ def float64_compute(model: Model, evidence: Evidence) -> Iterator[Observation]:
         "float32 and misses ORT's fusions.",
         severity="warning" if PRODUCTS.intersection(operators) else "note",
         nodes=[node.name for node in nodes],
-        remedy=float32_remedy(model, evidence, "Convert to float32, if that is precise enough."),
+        remedy=float32_remedy(model, evidence, "Convert to float32", "that keeps 7 digits of 16"),
         cost=2,
     )
     if cpu_profile(evidence) and evidence.options.providers in ((), ("cpu",)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.commands import freeze_command
+from ortdoctor.checks.commands import freeze_remedy
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.dimensions import has_growing_cache
@@ -51,7 +51,5 @@ def _remedy(model: Model, evidence: Evidence) -> Remedy:
             "Override the free dimensions with your sizes, and keep one session for each size.",
             config=SessionConfig(provider="directml", dimensions=overrides),
         )
-    return Remedy(
-        "Freeze the shapes at your sizes. An override needs a name, which some of these axes lack.",
-        freeze_command(model, evidence),
-    )
+    advice = "An override needs a name, which some of these axes lack, so freeze the shapes."
+    return freeze_remedy(model, evidence, advice)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.commands import freeze_command
+from ortdoctor.checks.commands import freeze_remedy
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.graph import Model
-from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.model import FreeDimension
 from ortdoctor.words import counted, listed, listed_names, quoted, tallied
 
@@ -25,14 +24,15 @@ def dynamic_axes(model: Model, evidence: Evidence) -> Iterator[Observation]:
         message = f"{free} They must stay free, as the key-value cache grows with each token."
         yield Observation(message, details=details, extent=len(dimensions), minor=True)
         return
-    command = freeze_command(model, evidence)
     trial = evidence.measurements.best_trial("fixed-shapes")
     if trial and trial.gained_operators:
         details.append(f"Only fixed shapes get these fusions: {tallied(trial.gained_operators)}.")
     if trial and trial.gain > 1:
         advice = "If your inputs always have this size, fix it in the file"
         advice += ", or override the dimensions in the session." if trial.config.dimensions else "."
-        config = trial.config if trial.config.dimensions else None
+        remedy = freeze_remedy(model, evidence, advice)
+        remedy.config = trial.config if trial.config.dimensions else None
+        remedy.speedup = trial.speedup
         yield Observation(
             f"With its shapes fixed, this model runs {trial.gain:.2f}x faster. {free}",
             basis="measured",
@@ -40,7 +40,7 @@ def dynamic_axes(model: Model, evidence: Evidence) -> Iterator[Observation]:
             provider=trial.config.provider,
             details=details,
             extent=len(dimensions),
-            remedy=Remedy(advice, command, config, speedup=trial.speedup),
+            remedy=remedy,
         )
     elif trial and trial.speedup:
         result = "was inconclusive" if trial.speedup.may_hide_gain else "showed no gain"
@@ -49,7 +49,7 @@ def dynamic_axes(model: Model, evidence: Evidence) -> Iterator[Observation]:
             message, basis="measured", details=details, extent=len(dimensions), minor=True
         )
     else:
-        remedy = Remedy("If your inputs always have one size, fixing it can help.", command)
+        remedy = freeze_remedy(model, evidence, "If your inputs have one size, fixing it can help.")
         yield Observation(free, details=details, extent=len(dimensions), remedy=remedy, minor=True)
 
 

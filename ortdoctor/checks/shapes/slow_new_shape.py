@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.commands import freeze_command
+from ortdoctor.checks.commands import freeze_remedy
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule, rule
 from ortdoctor.checks.weighing import timing_severity
@@ -14,7 +14,6 @@ from ortdoctor.words import duration, listed, quoted
 
 _SLOW_RATIO = 2
 _NOTICEABLE_MS = 10
-_HARMLESS_DIFFERENCE = 1e-3
 
 
 @model_rule("slow-new-shape")
@@ -38,6 +37,8 @@ def slow_new_shape(model: Model, evidence: Evidence) -> Iterator[Observation]:
         advice = "Pad inputs to a few sizes, and run each once at start-up."
         if each_change:
             advice = "Pad inputs to one size, or to a few sizes with a session for each."
+        remedy = freeze_remedy(model, evidence, advice, pads=True)
+        remedy.config = SessionConfig(study.provider)
         when = "after each change" if each_change else "at each new size"
         yield Observation(
             f"On {provider_label(study.provider)}, a run takes {ratio:.1f}x as long "
@@ -50,7 +51,7 @@ def slow_new_shape(model: Model, evidence: Evidence) -> Iterator[Observation]:
                 *_conv_details(model, evidence, study),
                 *bucket_advice(evidence),
             ],
-            remedy=Remedy(advice, freeze_command(model, evidence), SessionConfig(study.provider)),
+            remedy=remedy,
             cost=ratio if each_change else 1.5,
         )
 
@@ -104,21 +105,10 @@ def _stalls(slow_ms: float, usual_ms: float) -> bool:
 
 
 def bucket_advice(evidence: Evidence) -> list[str]:
-    for study in evidence.measurements.shape_studies:
-        if not (buckets := study.buckets):
-            continue
-        sizes = listed([str(size) for size in buckets.sizes])
-        lines = [
-            f"Padding {quoted(study.dimension)} up to the sizes {sizes} wastes "
-            f"{buckets.padding_waste:.0%} of the work on average."
-        ]
-        if (moved := buckets.output_difference) is None:
-            return [*lines, "Whether padding changes the outputs could not be checked."]
-        if moved > _HARMLESS_DIFFERENCE:
-            effect = f"by up to {moved:.0%} of their largest value" if moved >= 0.01 else "slightly"
-            return [
-                *lines,
-                f"Padding with zeros changed the outputs {effect}: check your accuracy.",
-            ]
-        return [*lines, "Padding with zeros left the outputs as they were."]
-    return []
+    return [
+        f"Padding {quoted(study.dimension)} up to the sizes "
+        f"{listed(list(map(str, buckets.sizes)))} wastes {buckets.padding_waste:.0%} of the work "
+        "on average."
+        for study in evidence.measurements.shape_studies
+        if (buckets := study.buckets)
+    ][:1]

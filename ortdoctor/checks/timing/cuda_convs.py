@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ortdoctor.checks.commands import freeze_command
+from ortdoctor.checks.commands import freeze_remedy
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
@@ -44,7 +44,7 @@ def conv_shape_churn(model: Model, evidence: Evidence) -> Iterator[Observation]:
     harmless = worst.conv_count < _FEW_CONVS or found.recurrent_state
     remedy, buckets = _remedy_for_predicted_size(model), []
     if remedy is None:
-        remedy = Remedy(_churn_advice(evidence), freeze_command(model, evidence))
+        remedy = freeze_remedy(model, evidence, _churn_advice(evidence), pads=True)
         buckets = bucket_advice(evidence)
     yield Observation(
         f"On CUDA, expect a stall whenever {_dimension_phrase(equal)} changes: "

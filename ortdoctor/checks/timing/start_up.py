@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ortdoctor.checks.commands import fix_command
+from ortdoctor.checks.commands import trade_off
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.checks.weighing import timing_severity
@@ -60,15 +60,19 @@ def slow_first_run(evidence: Evidence) -> Iterator[Observation]:
 def slow_session_creation(evidence: Evidence) -> Iterator[Observation]:
     for provider, load_ms, _, steady_ms in _phases(evidence):
         if load_ms >= 1000 and load_ms >= 10 * steady_ms:
-            advice, command = "Create the session once, reuse it, and keep it out of timings.", []
+            remedy = Remedy("Create the session once, reuse it, and keep it out of timings.")
             if evidence.model and provider == "cpu":
-                command = fix_command(evidence.model, evidence, "--save-optimized", "basic")
-                advice += " A graph that is saved already optimized may load sooner."
+                advice = (
+                    f"{remedy.advice} A graph that is saved already optimized may load sooner, "
+                    "but should be saved again for each ORT release."
+                )
+                flags = ("--save-optimized", "basic")
+                remedy = trade_off(evidence.model, evidence, advice, "optimized", *flags)
             yield Observation(
                 f"On {provider_label(provider)}, creating the session takes {duration(load_ms)}, "
                 f"as long as {load_ms / steady_ms:,.0f} runs.",
                 basis="measured",
                 severity=timing_severity(evidence, provider, load_ms >= 10_000),
                 provider=provider,
-                remedy=Remedy(advice, command),
+                remedy=remedy,
             )

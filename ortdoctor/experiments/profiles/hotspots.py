@@ -3,13 +3,14 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple, TypeVar
 
 from ortdoctor.experiments.profiles.flops import flop_count
-from ortdoctor.experiments.profiles.modules import Levels, module_names
 from ortdoctor.experiments.profiles.origins import Origins
 from ortdoctor.model.graph import Graph
+from ortdoctor.model.modules import Levels, module_names
 from ortdoctor.ort.profile_events import NodeRun, Trace
 from ortdoctor.schema.measurement import ModuleCost, NodeCost, OperatorCost, Profile
 
@@ -18,6 +19,15 @@ _MAX_MODULES = 15
 _MIN_SHARE_IN_MODULES = 0.5
 
 Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class RunDetails:
+    """What a profile says of every node and tensor, where `Profile` keeps only the costliest."""
+
+    node_ms: dict[str, float] = field(default_factory=dict)
+    op_types: dict[str, str] = field(default_factory=dict)
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 class _Executed(NamedTuple):
@@ -60,6 +70,24 @@ def summarize(
         first_run_ms=trace.runs[0][1] / 1000 if trace.runs else None,
         truncated=trace.truncated,
     )
+
+
+def run_details(trace: Trace, source: Graph | None, executed: Graph | None = None) -> RunDetails:
+    by_run = _split(trace.kernels, trace.runs[1:] or trace.runs)
+    in_graph = {node.name: node for _, node in executed.walk()} if executed else {}
+    found = RunDetails()
+    for name, kernel, ms, _ in _per_run(by_run, Origins(source, executed)):
+        found.op_types.setdefault(name, kernel.op_type)
+        found.node_ms[name] = found.node_ms.get(name, 0.0) + ms
+        node = in_graph.get(kernel.name)
+        for names, shapes in (
+            (node.inputs if node else (), kernel.input_shapes),
+            (node.outputs if node else (), kernel.output_shapes),
+        ):
+            # ORT leaves out what is no tensor, or is packed, and the rest then cannot be paired.
+            if len(tensors := list(filter(None, names))) == len(shapes):
+                found.shapes.update(zip(tensors, map(tuple, shapes), strict=True))
+    return found
 
 
 def _split(kernels: list[NodeRun], runs: list[tuple[float, float]]) -> list[list[NodeRun]]:

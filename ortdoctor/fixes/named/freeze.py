@@ -18,6 +18,8 @@ def _frozen_shapes(job: Job) -> dict[str, dict[int, int]]:
     proto, asked = job.original.proto, job.workload
     if len(asked.shapes) > 1:
         raise OrtDoctorError("--freeze takes one shape for each input. Give each --shape once.")
+    if asked.more_dims:
+        raise OrtDoctorError("--freeze takes one size for each dimension. Give each --dim once.")
     given = asked.shapes[0] if asked.shapes else {}
     shapes = {name: dict(enumerate(shape)) for name, shape in given.items()}
     dimensions = free_dimensions(proto)

@@ -19,6 +19,8 @@ from ortdoctor.schema.fix import FixStep, Proof
 from ortdoctor.schema.measurement import Speedup
 
 _NEGLIGIBLE_SHARE = 0.005
+_NO_GAIN = "It shows no gain beyond the noise."
+_UNDECIDED = "The race was inconclusive."
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,17 @@ class Search:
     """The best that is confirmed so far, so that an interrupted search still has an answer."""
     cut_short: bool = False
     """More time might have found a better choice."""
+    undecided: bool = False
+    """The last race against the original was too noisy to rule out a gain."""
+    inapplicable: list[str] = field(default_factory=list)
     _tried: dict[Fix, FixStep] = field(default_factory=dict)
 
     def run(self, fixes: Sequence[Fix]) -> None:
         self.progress.step("Looking for rewrites")
         found = self._build([fix for fix in fixes if self._share_of(fix) >= _NEGLIGIBLE_SHARE])
         for fix, count in found.changes.items():
-            reason = "It shows no gain beyond the noise."
-            self._tried[fix] = FixStep(fix.id, fix.title, "dropped", reason, count)
+            self._tried[fix] = FixStep(fix.id, fix.title, "dropped", _NO_GAIN, count)
+        self.inapplicable = [fix.id for fix in fixes if fix not in self._tried]
         candidate = self._screened(found)
         budget = self.budget
         settled = self._confirm(candidate, budget.share(2 / (len(candidate.changes) + 2)))
@@ -129,6 +134,10 @@ class Search:
         results = self.racer.race(self.builder.base, candidate.model, budget)
         best = max(results, key=lambda result: (result.verdict == "faster", result is results[0]))
         slower = [result for result in results if result.verdict == "slower"]
+        self.undecided = not slower and best.may_hide_gain
+        for step in (self._tried[fix] for fix in candidate.changes):
+            if step.reason in (_NO_GAIN, _UNDECIDED):
+                step.reason = _UNDECIDED if self.undecided else _NO_GAIN
         if not slower and (best.verdict == "faster" or all(fix.cures for fix in candidate.changes)):
             self.winner = Winner(candidate, self.screening.verdict(candidate).proof, best)
         elif self.winner and self.winner.candidate is candidate:

@@ -1,7 +1,8 @@
-"""The few things most worth doing, in order."""
+"""The plan, and the few other things that are most worth doing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render.phrases import outcome
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.report import Report
@@ -13,64 +14,67 @@ _ALL_FIXES = "faster-rewrite"
 
 
 @dataclass(frozen=True)
-class Action:
-    title: str
-    cause: str
-    basis: str
-    remedy: Remedy
-    finding: Finding | None = None
-    """None for the fixes that were proven together."""
+class Plan:
+    """One command, and all that it does."""
+
+    command: list[str]
+    findings: list[Finding]
+    steps: list[str]
+    result: str
+    """What was measured, if anything."""
+    is_faster: bool
+
+    def covers(self, finding: Finding) -> bool:
+        return finding.remedy is not None and finding.remedy.command == self.command
 
 
 def result_of(remedy: Remedy) -> str:
     return outcome(remedy.speedup, remedy.outputs)
 
 
-def top_actions(report: Report) -> list[Action]:
-    """Errors first, then measured gains from the largest, then the other warnings."""
-    actions = [
-        Action(finding.title or finding.rule, finding.message, finding.basis, remedy, finding)
-        for finding in report.findings
-        if (remedy := finding.remedy or Remedy("")).speedup or finding.severity != "note"
-    ]
-    stated = next((a for a in actions if a.finding and a.finding.rule == _ALL_FIXES), None)
-    if proven := stated or proven_fixes(report):
-        kept = _kept_fixes(report)
-        cured = [a for a in actions if a.remedy.fix in kept and not _is_error(a)]
-        cause = " ".join([*(action.cause for action in cured[:1]), proven.cause])
-        actions = [*(a for a in actions if a not in (*cured, stated)), replace(proven, cause=cause)]
-    actions.sort(key=lambda action: (not _is_error(action), -_ratio(action)))
+def plan_of(report: Report) -> Plan | None:
+    """None unless it is faster, or cures more than a note."""
+    fix = report.fix if report.fix and report.fix.status == "available" else None
+    command = report.plan or (fix.command if fix else [])  # An earlier release stored no plan.
+    cured = [(f, f.remedy) for f in report.findings if f.remedy and f.remedy.command == command]
+    is_faster = bool(fix and fix.speedup and fix.speedup.verdict == "faster")
+    if not command or not (is_faster or any(f.severity != "note" for f, _ in cured)):
+        return None
+    kept = {s.fix: continued(s.title) for s in (fix.steps if fix else ()) if s.status == "kept"}
+    rewrites = listed(list(kept.values()), 3)
+    steps = [f"{rewrites[:1].upper()}{rewrites[1:]}."] if kept else []
+    others = [(f, r) for f, r in cured if not (f.minor or r.fix in kept or f.rule == _ALL_FIXES)]
+    steps += dict.fromkeys(introduced(finding, remedy.advice) for finding, remedy in others)
+    result = outcome(fix.speedup, fix.proof.summary if fix.proof else "") if fix else ""
+    if result and any(remedy.needs for _, remedy in cured):
+        result += ", for the rewrites alone"
+    return Plan(command, [finding for finding, _ in cured], steps, result, is_faster)
+
+
+def top_actions(report: Report) -> list[Plan | Finding]:
+    """Errors, measured gains from the largest, and the other warnings. The plan is always one."""
+    plan = plan_of(report)
     # One rule often fires for each provider with the same cure, which is then one action.
-    distinct: dict[object, Action] = {}
-    for action in actions:
-        distinct.setdefault((action.title, tuple(action.remedy.command)), action)
-    return list(distinct.values())[:TOP]
+    distinct: dict[object, Finding] = {}
+    for finding in report.findings:
+        remedy = finding.remedy or Remedy("")
+        if (remedy.speedup or finding.severity != "note") and not (plan and plan.covers(finding)):
+            distinct.setdefault((finding.rule, tuple(remedy.command)), finding)
+    errors = [finding for finding in distinct.values() if finding.severity == "error"]
+    others = [finding for finding in distinct.values() if finding.severity != "error"]
+    others.sort(key=lambda finding: -_ratio(finding))
+    ranked = [*errors, *others]
+    if plan is None:
+        return [*ranked[:TOP]]
+    first = min(map(report.findings.index, plan.findings), default=0)
+    graver = [f for f in ranked if report.findings.index(f) < first]
+    if plan.is_faster:
+        graver = errors
+    before = graver[: TOP - 1]
+    actions: list[Plan | Finding] = [*before, plan, *(f for f in ranked if f not in before)]
+    return actions[:TOP]
 
 
-def proven_fixes(report: Report) -> Action | None:
-    """What `fix` would write, if that is faster or cures more than a note."""
-    fix, kept = report.fix, _kept_fixes(report)
-    if not fix or fix.status != "available" or any(f.rule == _ALL_FIXES for f in report.findings):
-        return None
-    cures = any(f.remedy and f.remedy.fix in kept for f in report.findings if f.severity != "note")
-    if not cures and not (fix.speedup and fix.speedup.verdict == "faster"):
-        return None
-    titles = [continued(title) for title in kept.values()]
-    outputs = fix.proof.summary if fix.proof else ""
-    remedy = Remedy("", command=fix.command, speedup=fix.speedup, outputs=outputs)
-    cause = f"Tried and kept: {listed(titles, 3)}."
-    return Action("Apply the proven fixes", cause, "measured", remedy)
-
-
-def _kept_fixes(report: Report) -> dict[str, str]:
-    steps = report.fix.steps if report.fix else []
-    return {step.fix: step.title for step in steps if step.status == "kept"}
-
-
-def _is_error(action: Action) -> bool:
-    return action.finding is not None and action.finding.severity == "error"
-
-
-def _ratio(action: Action) -> float:
-    speedup = action.remedy.speedup
+def _ratio(finding: Finding) -> float:
+    speedup = finding.remedy.speedup if finding.remedy else None
     return speedup.ratio if speedup and speedup.verdict == "faster" else 0.0

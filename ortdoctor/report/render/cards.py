@@ -3,7 +3,13 @@
 from dataclasses import dataclass, field
 
 from ortdoctor.providers.registry import provider_label
-from ortdoctor.report.render.phrases import SOFTWARE_DEVICE, failure_text, gain, written_fix
+from ortdoctor.report.render.phrases import (
+    SOFTWARE_DEVICE,
+    failure_text,
+    gain,
+    scenario_rows,
+    written_fix,
+)
 from ortdoctor.schema.fix import ModelSummary
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.placement import Placement
@@ -43,7 +49,11 @@ def provider_cards(report: Report) -> list[Card]:
     timed = [run.provider for run in report.runs if run.status != "skipped"]
     profiled = [profile.provider for profile in report.measurements.profiles]
     providers = dict.fromkeys([*report.providers, *timed, *report.placement, *profiled])
-    return [_card(report, key) for key in sorted(providers, key=lambda key: key != "cpu")]
+
+    def rank(key: str) -> tuple[bool, bool, bool]:
+        return key not in report.named_providers, key not in (*timed, *profiled), key != "cpu"
+
+    return [_card(report, key) for key in sorted(providers, key=rank)]
 
 
 def _after_fix(report: Report, old: ModelSummary, new: ModelSummary) -> list[Card]:
@@ -76,6 +86,8 @@ def _card(report: Report, provider: str) -> Card:
     placement = report.placement.get(provider)
     if run and run.status != "skipped":
         _add_run(card, run, with_phases=placement is None)
+        if scenario_rows(report):
+            card.remarks.append("In scenario 1.")
     elif profile and profile.run_count:
         card.basis = "measured"
         card.figures.append(Figure(duration(profile.run_ms), "a profiled run"))

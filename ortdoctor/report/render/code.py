@@ -10,6 +10,7 @@ import jinja2
 
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.providers.registry import get_provider
+from ortdoctor.report.render.phrases import written_fix
 from ortdoctor.schema.measurement import Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.report import Report
@@ -45,7 +46,7 @@ class Feed(NamedTuple):
 @dataclass(frozen=True)
 class Code:
     set_up: str
-    """The lines of `python` that create the session."""
+    """A program that only creates the session."""
     python: str
     csharp: str
 
@@ -72,16 +73,22 @@ def session_code(report: Report, config: SessionConfig) -> Code:
         "engine_folder": _ENGINE_FOLDER if _ENGINE_FOLDER in options.values() else "",
         "plugin": plugin.replace("-", "_") if plugin in packages and plugin.isascii() else "",
         "level": _LEVELS.get(config.optimization),
-        "file": report.model.name if report.model else "model.onnx",
+        "file": model_file(report),
         "outputs": report.model.outputs if report.model else [],
         "warm_ups": _warm_ups(report, config),
         "fixed_buffers": provider.needs_fixed_buffers(config),
     }
     set_up, python, csharp = (
         _templates().get_template(name).render(values)
-        for name in ("set_up.py.j2", "program.py.j2", "program.cs.j2")
+        for name in ("session.py.j2", "program.py.j2", "program.cs.j2")
     )
     return Code(set_up.strip(), python.strip(), csharp.strip())
+
+
+def model_file(report: Report) -> str:
+    """The file that the findings are about."""
+    written = written_fix(report)
+    return (written and written.output) or (report.model.name if report.model else "model.onnx")
 
 
 def _warm_ups(report: Report, config: SessionConfig) -> list[tuple[Feed, ...]]:

@@ -23,5 +23,7 @@ def render(entries: Sequence[Entry], kind: str, screen: Screen, *, several: bool
     if kind == "html":
         from ortdoctor.report.render.html import render_index, render_page
 
-        return render_index(entries) if several else render_page(reports[0])
+        if several:
+            return render_index(entries)
+        return render_page(reports[0], entries[0].shell, entries[0].index_name)
     return "\n".join(render_text(report, screen) for report in reports)

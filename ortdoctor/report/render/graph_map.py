@@ -3,14 +3,23 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ortdoctor.schema.placement import CpuNode, Island, Placement
+from ortdoctor.schema.placement import Copy, CpuNode, Island, NodeRow, Placement, Reason
 
 _MOST_COLUMNS = 120
 _MOST_OPERATOR_LANES = 4
 _LOWEST_BAR = 0.3
+REASONS: dict[Reason, str] = {
+    "no-kernel": "No kernel",
+    "opset": "No kernel at this opset",
+    "type": "No kernel for this type",
+    "attribute": "Refused for an attribute",
+    "dragged": "Dragged along by another node",
+    "shape-arithmetic": "Shape arithmetic",
+    "unknown": "Cause not recorded",
+}
 
 
 class Bar(NamedTuple):
@@ -29,15 +38,22 @@ class Lane(NamedTuple):
     bars: list[Bar]
 
 
-class IslandGroup(NamedTuple):
-    """All the islands that have one cause."""
+@dataclass
+class Cause:
+    """The CPU nodes that have one reason of their own, whichever island they lie in."""
 
-    cause: str
-    islands: list[Island]
+    text: str
+    node_count: int = 0
+    ms: float = 0.0
+    copies: list[Copy] = field(default_factory=list)
 
-    @property
-    def node_count(self) -> int:
-        return sum(len(island.nodes) + island.unlisted for island in self.islands)
+
+class Stretch(NamedTuple):
+    """A module's place on the map, in shares of its width."""
+
+    x: float
+    width: float
+    module: str
 
 
 @dataclass(frozen=True)
@@ -46,29 +62,58 @@ class GraphMap:
     nodes_per_column: int
     islands: list[Island]
     """Those that cost anything, the costliest first."""
-    groups: list[IslandGroup]
+    causes: list[Cause]
+    modules: list[Stretch]
     operators: dict[str, Counter[str]]
     """The operators that stay on the CPU for each reason."""
 
 
-def graph_map(placement: Placement, *, cut: bool = False) -> GraphMap:
+def graph_map(
+    placement: Placement, nodes: Sequence[NodeRow] = (), *, cut: bool = False
+) -> GraphMap:
     """Nodes are binned into columns, so the map is as clear at 100,000 nodes as at 100.
 
     A placement that was `cut` to fit an earlier page gets no lanes or totals, as they would lie.
     """
     islands = [i for i in placement.islands if i.copy_count or i.reason != "shape-arithmetic"]
-    by_cause = defaultdict(list)
-    for island in islands:
-        by_cause[island.cause].append(island)
-    groups = [IslandGroup(*group) for group in by_cause.items()]
-    groups.sort(key=lambda group: -sum(island.copy_count for island in group.islands))
     operators: dict[str, Counter[str]] = defaultdict(Counter)
     for node in placement.cpu_nodes:
         operators[node.reason][node.op_type] += 1
     if cut or placement.node_count <= 0:
-        return GraphMap([], 0, [], [], operators)
+        return GraphMap([], 0, [], [], [], operators)
     columns = _Columns(placement.node_count, math.ceil(placement.node_count / _MOST_COLUMNS))
-    return GraphMap(_lanes(placement, columns), columns.step, islands, groups, operators)
+    modules = [
+        Stretch(
+            span.start / columns.nodes, (span.end + 1 - span.start) / columns.nodes, span.module
+        )
+        for span in placement.modules
+    ]
+    causes = _causes(placement, {node.name: node.ms or 0 for node in nodes})
+    return GraphMap(_lanes(placement, columns), columns.step, islands, causes, modules, operators)
+
+
+def _causes(placement: Placement, node_ms: dict[str, float]) -> list[Cause]:
+    """The costliest first."""
+    by_text: dict[str, Cause] = {}
+    by_node = {}
+    for node in placement.cpu_nodes:
+        if node.reason != "shape-arithmetic":
+            text = REASONS[node.reason] if node.reason == "dragged" else reason_of(node)
+            by_node[node.name] = cause = by_text.setdefault(text, Cause(text))
+            cause.node_count += 1
+            cause.ms += node_ms.get(node.name, 0)
+    for copy in placement.copies:
+        if copy.node in by_node:
+            by_node[copy.node].copies.append(copy)
+    return sorted(by_text.values(), key=lambda cause: (-cause.ms, -len(cause.copies)))
+
+
+def reason_of(node: CpuNode) -> str:
+    return (
+        REASONS[node.reason]
+        if node.reason == "shape-arithmetic" or not node.detail
+        else node.detail
+    )
 
 
 def _lanes(placement: Placement, columns: "_Columns") -> list[Lane]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,33 +14,44 @@ from markupsafe import Markup, escape
 from ortdoctor import words
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.checks.pages import page, rule_ids
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.checks.verdict import introduced
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.report.render import phrases
-from ortdoctor.report.render.actions import result_of, top_actions
+from ortdoctor.report.render.actions import plan_of, result_of, top_actions
 from ortdoctor.report.render.as_json import render_json
 from ortdoctor.report.render.cards import provider_cards
-from ortdoctor.report.render.code import session_code, set_ups
+from ortdoctor.report.render.code import model_file, session_code, set_ups
 from ortdoctor.report.render.entry import Entry
-from ortdoctor.report.render.graph_map import graph_map
+from ortdoctor.report.render.graph_map import REASONS, graph_map
 from ortdoctor.report.render.intervals import interval_scale
 from ortdoctor.report.render.markdown import render_markdown
+from ortdoctor.report.render.node_rows import node_rows
 from ortdoctor.report.render.prose import marked_up
+from ortdoctor.report.render.shell import Shell, reproducing
 from ortdoctor.report.render.trim import trimmed
 from ortdoctor.schema.report import Report
 from ortdoctor.words import inert
 
 _LIMIT_BYTES = 1_900_000
-_LIST_LENGTHS = (3000, 600, 120, 20)
+# The most items in a list, nodes in the page's JSON, and nodes in its table.
+_LENGTHS = (
+    (3000, 3000, 6000),
+    (3000, 300, 6000),
+    (3000, 300, 2000),
+    (600, 300, 2000),
+    (120, 120, 300),
+    (20, 20, 20),
+)
 
 
-def render_page(report: Report) -> str:
+def render_page(report: Report, shell: Shell | None = None, index_name: str = "") -> str:
     """The fullest page that fits the limit. Charts are drawn from the whole report."""
     cut = bool(report.left_out.keys() & {"cpu_nodes", "copies", "islands"})
-    maps = {name: graph_map(placement, cut=cut) for name, placement in report.placement.items()}
-    for most in _LIST_LENGTHS:
-        shown = trimmed(report, most)
+    maps = {n: graph_map(one, report.node_table, cut=cut) for n, one in report.placement.items()}
+    for lengths in _LENGTHS:
+        shown = trimmed(report, *lengths[:2])
         embedded = render_json(shown, indent=-1).replace("<", "\\u003c")
-        if len(embedded) > _LIMIT_BYTES and most != _LIST_LENGTHS[-1]:
+        if len(embedded) > _LIMIT_BYTES and lengths != _LENGTHS[-1]:
             continue
         html = _render(
             "report.html",
@@ -47,8 +59,12 @@ def render_page(report: Report) -> str:
             whole=report,
             embedded=Markup(embedded),
             markdown=render_markdown(shown),
+            plan=plan_of(shown),
             actions=top_actions(shown),
             maps=maps,
+            node_rows=node_rows(report, lengths[2]),
+            shell=shell or Shell(),
+            index_name=index_name,
         )
         if len(html.encode()) <= _LIMIT_BYTES:
             break
@@ -106,6 +122,7 @@ def _templates() -> jinja2.Environment:
         number="{:,}".format,
         percent=_percent,
         css_percent=lambda share: f"{min(max(share, 0), 1):.2%}",
+        css_text=lambda text: re.sub(r"[^\w /,-]", "", text),
         provider=provider_label,
         duration=words.duration,
         size=words.size,
@@ -116,7 +133,12 @@ def _templates() -> jinja2.Environment:
         phrases=phrases,
         provider_cards=provider_cards,
         result_of=result_of,
+        introduced=introduced,
+        reproducing=reproducing,
+        reasons=REASONS,
+        get_provider=get_provider,
         session_code=session_code,
+        model_file=model_file,
         set_ups=set_ups,
         interval_scale=interval_scale,
     )

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render import phrases
-from ortdoctor.report.render.actions import proven_fixes, result_of
+from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.prose import marked_up
+from ortdoctor.report.render.shell import Shell, reproducing
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.report import Report
 from ortdoctor.words import inert
@@ -28,8 +30,14 @@ def render_markdown(report: Report) -> str:
             ("Provider", "Basis", "Result"),
             [(_plain(c.label), c.basis, _prose(c.summary)) for c in provider_cards(report)],
         ),
+        _table(
+            ("", "Inputs", "Result"), [[*map(_plain, r)] for r in phrases.scenario_rows(report)]
+        ),
     ]
-    tail = [f"Reproduce with ortdoctor {_plain(report.tool_version)}:", _command(report.command)]
+    tail = [
+        f"Reproduce with ortdoctor {_plain(report.tool_version)}:",
+        _command(reproducing(report)),
+    ]
     body = []
     room = _LIMIT - sum(map(len, [*head, *tail]))
     for block in _body(report):
@@ -53,13 +61,16 @@ def _body(report: Report) -> Iterator[str]:
         yield _table(("", "Before", "After"), sizes)
         steps = [(_prose(s.title), s.status, _prose(phrases.step_result(s))) for s in fix.steps]
         yield _table(("Fix", "Status", "Result"), steps)
+        yield _plain(phrases.inapplicable(fix))
         yield from map(_prose, phrases.fix_remarks(fix))
         yield from (f"Warning: {_prose(warning)}" for warning in fix.warnings)
-    yield from (_finding(finding) for finding in report.findings if finding.severity != "note")
-    if action := proven_fixes(report):
-        yield f"**{action.title}** (measured): {_prose(action.cause)} {_remedy(action.remedy)}"
-    notes = [f for f in report.findings if f.severity == "note"]
-    yield _folded("Notes", [f"{_code(f.rule)} ({f.basis}): {_prose(f.message)}" for f in notes])
+    if plan := plan_of(report):
+        measured = [f"Measured: {plan.result}."] if plan.result else []
+        steps_text = " ".join(map(_prose, [*plan.steps, *measured]))
+        yield f"**The plan**, in one command: {steps_text}\n\n{_command(plan.command)}"
+    yield from (_finding(f, plan) for f in report.findings if f.severity != "note")
+    notes = [f for f in report.findings if f.severity == "note" and not f.minor]
+    yield _folded("Notes", [f"{_code(f.rule)} ({f.basis}): {_prose(introduced(f))}" for f in notes])
     gaps = [f"{_prose(gap.subject)}: {_prose(gap.reason)}" for gap in report.not_checked]
     yield _folded("Not checked", gaps)
     yield _folded("Model and machine", [f"{_plain(k)}: {_code(v)}" for k, v in _context(report)])
@@ -75,12 +86,13 @@ def _context(report: Report) -> Iterator[tuple[str, str]]:
         yield from phrases.environment_rows(report.environment)
 
 
-def _finding(finding: Finding) -> str:
-    marks = ", ".join(filter(None, [finding.basis, finding.since_baseline]))
-    text = f"**{finding.severity.title()}** {_code(finding.rule)} ({marks}): "
-    text += _prose(finding.message)
+def _finding(finding: Finding, plan: Plan | None) -> str:
+    text = f"**{finding.severity.title()}** {_code(finding.rule)} ({phrases.marks(finding)}): "
+    text += _prose(introduced(finding))
     if finding.quote:
         text += f" ORT says: {_code(' '.join(finding.quote.split()))}"
+    if plan and plan.covers(finding):
+        return f"{text} The plan cures it."
     return f"{text} {_remedy(finding.remedy)}" if finding.remedy else text
 
 
@@ -110,9 +122,9 @@ def _more(items: Sequence[object]) -> str:
 
 
 def _command(words: Sequence[str]) -> str:
-    line = _clipped(phrases.command_line(words))
+    line, where = _clipped(Shell().line(words)), Shell().where(words)
     fence = "``" + _ticks(line)
-    return f"{fence}sh\n{line}\n{fence}"
+    return f"{fence}sh\n{line}\n{fence}" + (f"\n\n{_prose(where)}" if where else "")
 
 
 def _prose(text: str) -> str:

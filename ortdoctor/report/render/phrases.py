@@ -4,7 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from msgspec.structs import astuple
 
@@ -12,12 +12,22 @@ from ortdoctor.providers.registry import provider_label
 from ortdoctor.releases import release_of, release_text
 from ortdoctor.schema.base import Dimension, Shapes
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
-from ortdoctor.schema.finding import SEVERITIES
+from ortdoctor.schema.finding import SEVERITIES, Finding
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
 from ortdoctor.schema.measurement import Failure, Speedup
 from ortdoctor.schema.placement import ReleasePlacement
 from ortdoctor.schema.report import Report
-from ortdoctor.words import counted, duration, inert, listed, listed_names, quoted, shape_text, size
+from ortdoctor.words import (
+    continued,
+    counted,
+    duration,
+    inert,
+    listed,
+    listed_names,
+    quoted,
+    shape_text,
+    size,
+)
 
 SOFTWARE_DEVICE = "Software device: these times do not stand for a GPU."
 
@@ -61,9 +71,36 @@ def headline_facts(report: Report) -> list[str]:
 
 
 def severity_tally(report: Report) -> str:
-    severities = [finding.severity for finding in report.findings]
+    severities = [finding.severity for finding in report.findings if not finding.minor]
     counts = [counted(severities.count(s), s) for s in SEVERITIES if s in severities]
-    return ", ".join(counts) or "No findings"
+    return ", ".join(counts) or ("No errors or warnings" if report.findings else "No findings")
+
+
+def marks(finding: Finding) -> str:
+    ungated = "" if finding.gated or finding.severity == "note" else "does not fail the gate"
+    return ", ".join(filter(None, [finding.basis, finding.since_baseline, ungated]))
+
+
+def scenario_rows(report: Report) -> list[tuple[str, str, str]]:
+    """Each scenario's name, its shapes, and what came of it; none if there is only one."""
+    runs = [run for run in report.runs if run.provider == "cpu"]
+    scenarios = report.measurements.scenarios
+    rows = []
+    for number, (scenario, run) in enumerate(zip_longest(scenarios, runs[: len(scenarios)]), 1):
+        result = "not run"
+        if run and run.failure:
+            result = continued(failure_text(run.failure))
+        elif run and run.median_ms is not None:
+            result = f"{duration(run.median_ms)} a run"
+        shapes = listed([shapes_text({name: shape}) for name, shape in scenario.shapes.items()])
+        rows.append((f"Scenario {number}", shapes, result))
+    return rows if len(rows) > 1 else []
+
+
+def inapplicable(fix: FixOutcome) -> str:
+    if not fix.inapplicable:
+        return ""
+    return f"Also tried, with nothing to change or to gain: {', '.join(fix.inapplicable)}."
 
 
 def gain(speedup: Speedup) -> str:
@@ -119,7 +156,8 @@ def before_and_after(fix: FixOutcome) -> list[tuple[str, str, str]]:
         return []
     old = fix.before
     times = (("Run", old.median_ms, new.median_ms), ("Load", old.load_ms, new.load_ms))
-    rows = [(name, duration(a), duration(b)) for name, a, b in times if a and b]
+    # `check` has timed the model already, and the race's own figure would contradict that.
+    rows = [(n, duration(a), duration(b)) for n, a, b in times if a and b and fix.output]
     rows += [
         ("Nodes", f"{old.node_count:,}", f"{new.node_count:,}"),
         ("Size", size(old.file_bytes), size(new.file_bytes)),

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ortdoctor.checks.pages import page, rule_ids
+from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render.actions import result_of
 from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.phrases import command_line
@@ -81,7 +82,7 @@ def _results(entry: Entry) -> Iterator[Json]:
 
 
 def _explanation(finding: Finding) -> str:
-    parts = [finding.message, f"({finding.basis})"]
+    parts = [introduced(finding), f"({finding.basis})"]
     if remedy := finding.remedy:
         result = result_of(remedy)
         parts += [remedy.advice, result and f"Measured: {result}.", command_line(remedy.command)]

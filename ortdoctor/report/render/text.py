@@ -2,11 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render import phrases
-from ortdoctor.report.render.actions import proven_fixes, result_of
+from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
+from ortdoctor.report.render.shell import Shell
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
@@ -24,6 +26,7 @@ class Screen:
 
     width: int = 100
     colour: bool = False
+    shell: Shell = field(default_factory=Shell)
 
     def line(self, text: str, style: str = "") -> str:
         text = inert(text)
@@ -40,6 +43,11 @@ class Screen:
         )
         return "\n".join(self.line(line, style) for line in lines or [lead.rstrip()])
 
+    def command(self, words: Sequence[str]) -> Iterator[str]:
+        yield "    " + self.line(self.shell.line(words), "command")
+        if where := self.shell.where(words):
+            yield self.paragraph(where, "  ", "dim")
+
     def table(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
         """Aligned columns, of which the last wraps."""
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -49,7 +57,8 @@ class Screen:
 
 
 def render_text(report: Report, screen: Screen) -> str:
-    written = phrases.written_fix(report)
+    written, plan = phrases.written_fix(report), plan_of(report)
+    notable = [finding for finding in report.findings if not finding.minor]
     blocks = [
         _heading(report, screen),
         [screen.paragraph(report.verdict, style="bold")],
@@ -59,12 +68,10 @@ def render_text(report: Report, screen: Screen) -> str:
         [] if written else _workload(report, screen),
         _environment(report, screen),
         _fix(report.fix, screen) if report.fix and report.kind == "fix" else [],
-        [screen.line(f"Still found in {written.output}:", "bold")]
-        if written and report.findings
-        else [],
-        *(_finding(f, screen) for f in report.findings if f.severity != "note"),
-        _proven_fixes(report, screen),
-        _notes(report, screen),
+        [screen.line(f"Still found in {written.output}:", "bold")] if written and notable else [],
+        *(_finding(f, plan, screen) for f in notable if f.severity != "note"),
+        _plan(plan, screen) if plan else [],
+        _notes([f for f in notable if f.severity == "note"], plan, screen),
         _baseline(report, screen),
         _not_checked(report, screen),
         _footer(report, screen),
@@ -78,10 +85,12 @@ def _heading(report: Report, screen: Screen) -> Iterator[str]:
 
 
 def _workload(report: Report, screen: Screen) -> Iterator[str]:
-    rows = []
-    if run := next((run for run in report.runs if run.status == "ok" and run.shapes), None):
+    rows = [(name, f"{shapes}: {end}") for name, shapes, end in phrases.scenario_rows(report)]
+    if not rows and (run := next((r for r in report.runs if r.status == "ok" and r.shapes), None)):
         shapes = [phrases.shapes_text({name: shape}) for name, shape in run.shapes.items()]
         rows.append(("Inputs", listed(shapes)))
+    given = [scenario for scenario in report.measurements.scenarios if scenario.source != "chosen"]
+    rows += [("", note) for note in dict.fromkeys(n for one in given for n in one.notes)]
     for profile in report.measurements.profiles[:1]:
         if hottest := sorted(profile.operators, key=lambda cost: -cost.ms)[:_HOT_OPERATORS]:
             rows.append(("Time in", ", ".join(f"{op.op_type} {op.share:.0%}" for op in hottest)))
@@ -106,6 +115,8 @@ def _fix(fix: FixOutcome, screen: Screen) -> Iterator[str]:
             for step in fix.steps
         ]
     )
+    if others := phrases.inapplicable(fix):
+        yield screen.paragraph(others, "  ", "dim")
     for step in fix.steps:
         if step.quote and step.status == "refused":
             yield screen.paragraph(step.quote, "  > ", "dim")
@@ -117,39 +128,42 @@ def _fix(fix: FixOutcome, screen: Screen) -> Iterator[str]:
         yield screen.paragraph(warning, "  warning: ", "warning")
 
 
-def _finding(finding: Finding, screen: Screen) -> Iterator[str]:
-    marks = ", ".join(filter(None, [finding.basis, finding.since_baseline]))
-    yield screen.line(f"{finding.severity}: {finding.rule} ({marks})", finding.severity)
-    yield screen.paragraph(finding.message, "  ")
+def _finding(finding: Finding, plan: Plan | None, screen: Screen) -> Iterator[str]:
+    heading = f"{finding.severity}: {finding.rule} ({phrases.marks(finding)})"
+    yield screen.line(heading, finding.severity)
+    yield screen.paragraph(introduced(finding), "  ")
     if finding.quote:
         yield screen.paragraph(finding.quote, "  > ", "dim")
-    if finding.remedy:
+    if plan and plan.covers(finding):
+        yield screen.line("  Fix: The plan, below.")
+    elif finding.remedy:
         yield from _remedy(finding.remedy, screen)
 
 
 def _remedy(remedy: Remedy, screen: Screen) -> Iterator[str]:
     if remedy.advice:
-        yield screen.paragraph(remedy.advice, "  Fix: ")
+        yield screen.paragraph(remedy.advice, "  Trade-off: " if remedy.trade_off else "  Fix: ")
     if result := result_of(remedy):
         yield screen.paragraph(f"{result}.", "  Measured: ")
     if remedy.command:
-        yield "    " + screen.line(phrases.command_line(remedy.command), "command")
+        yield from screen.command(remedy.command)
 
 
-def _proven_fixes(report: Report, screen: Screen) -> Iterator[str]:
-    if action := proven_fixes(report):
-        yield screen.line(f"{action.title} ({action.basis})", "bold")
-        yield screen.paragraph(action.cause, "  ")
-        yield from _remedy(action.remedy, screen)
+def _plan(plan: Plan, screen: Screen) -> Iterator[str]:
+    yield screen.line("The plan, in one command:", "bold")
+    yield from (screen.paragraph(step, "  - ") for step in plan.steps)
+    if plan.result:
+        yield screen.paragraph(f"{plan.result}.", "  Measured: ")
+    yield from screen.command(plan.command)
 
 
-def _notes(report: Report, screen: Screen) -> Iterator[str]:
-    notes = [finding for finding in report.findings if finding.severity == "note"]
+def _notes(notes: list[Finding], plan: Plan | None, screen: Screen) -> Iterator[str]:
     for note in notes[:_NOTES]:
-        yield screen.paragraph(f"{note.rule} ({note.basis}): {note.message}", "note: ")
+        yield screen.paragraph(f"{note.rule} ({note.basis}): {introduced(note)}", "note: ")
         if note.rule == "run-failed":
             yield screen.paragraph(note.quote, "  > ", "dim")
-        if note.remedy and (note.remedy.speedup or note.rule == "run-failed"):
+        in_plan = plan and plan.covers(note)
+        if note.remedy and (note.remedy.speedup or note.rule == "run-failed") and not in_plan:
             yield from _remedy(note.remedy, screen)
     if rest := list(dict.fromkeys(note.rule for note in notes[_NOTES:])):
         yield screen.paragraph(f"{', '.join(rest)} (see --html)", "More notes: ", "dim")
@@ -172,5 +186,6 @@ def _not_checked(report: Report, screen: Screen) -> Iterator[str]:
 
 def _footer(report: Report, screen: Screen) -> Iterator[str]:
     partial = "" if report.complete else " A measurement could not be completed."
-    hint = " `ortdoctor explain RULE` says more." if report.findings else ""
+    explain = screen.shell.line(["ortdoctor", "explain", "RULE"])
+    hint = f" `{explain}` says more." if any(not f.minor for f in report.findings) else ""
     yield screen.paragraph(f"{phrases.severity_tally(report)}.{partial}{hint}")

@@ -12,12 +12,13 @@ from ortdoctor.schema.report import Report
 _LONGEST_TEXT = 2000
 # A baseline needs every finding, and a command with words missing would do something else.
 # --redact needs every name that a message holds.
-_NEVER_CUT = ("findings", "command", "mentioned")
+_NEVER_CUT = ("findings", "command", "plan", "needs", "mentioned")
 
 
-def trimmed(report: Report, most: int) -> Report:
+def trimmed(report: Report, most: int, most_nodes: int) -> Report:
     """The report with at most `most` items in a list, and a tally of the rest in `left_out`."""
-    left_out = Counter(report.left_out)
+    left_out = Counter(report.left_out) + Counter(node_table=len(report.node_table[most_nodes:]))
+    report = msgspec.structs.replace(report, node_table=report.node_table[:most_nodes])
     shorter: Report = _trimmed(report, "", most, left_out)
     return msgspec.structs.replace(shorter, left_out=dict(left_out))
 

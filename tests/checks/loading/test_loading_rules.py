@@ -70,3 +70,20 @@ def test_a_missing_locale_is_not_blamed_on_the_graph(tmp_path, locale, errors):
     model = parse(f"g (string[2] x) => (string[?] y) {{y = {node}(x)}}")
     report = diagnose(save(model, tmp_path), static=True)
     assert [f.rule for f in report.findings if f.severity == "error"] == errors
+
+
+@pytest.mark.parametrize(
+    ("body", "loads"),
+    [
+        (
+            "[n] a = Constant<value=float {1}>() [n] b = Constant<value=float {2}>() y = Sum(x, a, b)",
+            True,
+        ),
+        ("a = Constant<value=float {1}>() a = Constant<value=float {1}>() y = Add(x, a)", True),
+        ("[n] a = Neg(x) [n] y = Abs(a)", False),
+    ],
+)
+def test_a_model_is_said_not_to_load_only_if_ort_refuses_it(tmp_path, body, loads):
+    path = save(parse(f"g (float[4] x) => (float[4] y) {{ {body} }}"), tmp_path)
+    errors = [f for f in diagnose(path, static=True).findings if f.severity == "error"]
+    assert [(f.rule, f.basis) for f in errors] == ([] if loads else [("invalid-graph", "measured")])

@@ -9,6 +9,7 @@ from ortdoctor.model.demo import demo_model
 from ortdoctor.report.render.html import render_page
 from tests.support.models import save
 from tests.support.reports import HOSTILE, full_report
+from tools.corpus import corpus_model
 
 pytestmark = pytest.mark.external
 
@@ -66,11 +67,11 @@ def test_a_hostile_name_shows_as_text_with_no_error_or_request(visit, real, full
         assert page.locator("img").count() == 0
 
 
-def test_the_first_screen_holds_the_verdict_the_cards_and_three_actions(visit, real):
+def test_the_first_screen_holds_the_verdict_the_cards_the_plan_and_the_trade_off(visit, real):
     page = visit(real)
-    assert (page.locator(".card").count(), page.locator(".actions > li").count()) == (3, 3)
-    actions = page.locator(".actions").bounding_box()
-    assert actions["y"] + actions["height"] <= 800
+    assert (page.locator(".card").count(), page.locator(".actions #plan").count()) == (3, 1)
+    trade_off = page.locator(".actions > li", has_text="frozen").first.bounding_box()
+    assert trade_off["y"] + trade_off["height"] <= 800
 
 
 def test_a_phone_never_scrolls_sideways(visit, real, full):
@@ -78,6 +79,10 @@ def test_a_phone_never_scrolls_sideways(visit, real, full):
         page = visit(path, width=390)
         page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+        cut = (
+            "[...document.querySelectorAll('.scroll')].filter((e) => e.scrollWidth > e.clientWidth)"
+        )
+        assert page.evaluate(f"{cut}.map((table) => table.ariaLabel)") == []
 
 
 def test_the_keyboard_copies_the_summary_and_a_command(visit, real):
@@ -105,3 +110,49 @@ def test_dark_follows_the_system_but_paper_stays_white(visit, real):
     assert page.evaluate(background) == "rgb(17, 20, 25)"
     page.emulate_media(media="print")
     assert page.evaluate(background) == "rgb(255, 255, 255)"
+
+
+def test_paper_shows_what_is_folded(visit, real):
+    page = visit(real)
+    folded = page.get_by_role("region", name="CPU islands", include_hidden=True)
+    assert not folded.evaluate("(table) => table.checkVisibility()")
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert folded.evaluate("(table) => table.checkVisibility()")
+
+
+def test_a_node_of_kokoro_is_found_with_its_reason(visit, tmp_path):
+    path = tmp_path / "kokoro.html"
+    main([str(corpus_model("kokoro_q8")), "--provider", "cuda", "--static", "-o", str(path)])
+    page = visit(path)
+    rows, search = page.locator("#nodes tbody tr"), page.get_by_role("searchbox")
+
+    name = "/decoder/decoder/generator/resblocks.5/convs1.2/Conv_quant"
+    search.fill(f"{name} convinteger")
+    assert rows.locator("td").all_inner_texts() == [
+        name,
+        "decoder/decoder/generator/resblocks.5/convs1.2",
+        "ConvInteger",
+        "CPU: CUDA has no ConvInteger kernel.",
+    ]
+    search.fill("no ConvInteger kernel")
+    assert page.locator("#nodes [role=status]").inner_text().startswith("87 of")
+    cause = page.get_by_role("region", name="CPU nodes by cause").locator("tr", has_text="ConvInt")
+    assert cause.locator("td").nth(1).inner_text() == "87"
+    assert "generator" in page.inner_text(".modules")
+
+    search.fill("")
+    for first in ("Add", "Where"):
+        page.locator("#nodes").get_by_role("button", name="Operator").click()
+        assert rows.first.locator("td").nth(2).inner_text() == first
+
+
+def test_nodes_sort_by_time(visit, real):
+    page = visit(real)
+    page.locator("#nodes").get_by_role("button", name="Show more").click()
+    cells = page.locator("#nodes td.num")
+    for descending in (True, False):
+        times = [float(text.split()[0]) for text in cells.all_inner_texts() if text.endswith("ms")]
+        assert len(set(times)) > 3
+        assert times == sorted(times, reverse=descending)
+        page.locator("#nodes").get_by_role("button", name="Time").click()

@@ -41,16 +41,17 @@ def test_each_card_says_what_it_rests_on():
     assert cards["DirectML"].problem == "Fails during the first run"
 
 
-def test_actions_put_errors_first_then_measured_gains_and_fold_in_what_fix_does():
+def test_actions_are_errors_then_the_plan_then_measured_gains():
     whole = full_report("x")
     whole.findings = [
-        finding("folded", remedy=Remedy("", fix="hard-swish", speedup=speedup(1.3))),
+        finding("folded", remedy=Remedy("", whole.fix.command, fix="hard-swish")),
         finding("guess"),
         finding("quiet", "note"),
         finding("big", "note", remedy=Remedy("", speedup=speedup(2))),
         finding("broken", "error"),
     ]
-    assert [a.title for a in top_actions(whole)] == ["broken", "big", "Apply the proven fixes"]
+    error, plan, gain = top_actions(whole)
+    assert (error.rule, plan.findings, gain.rule) == ("broken", whole.findings[:1], "big")
     assert top_actions(report(findings=[finding("quiet", "note")])) == []
 
 

@@ -47,3 +47,14 @@ def test_the_map_puts_a_lone_node_where_it_runs_and_keeps_it_visible():
 def test_releases_that_place_alike_share_a_row():
     rows = full_report("x").placement["cuda"].by_release
     assert [span for span, _ in release_spans(rows)] == ["1.17", "1.18 to 1.19"]
+
+
+def test_the_profile_has_one_total_no_share_above_the_peak_and_names_launch_times():
+    whole = full_report("x")
+    [profile] = whole.measurements.profiles
+    profile.peak_gflops = 28.0  # Its node reaches 30.
+    page = render_page(whole)
+    assert "the nodes of a profiled run take 2 ms" in page
+    assert ("<span>100%</span>" in page, "launching" in page) == (True, False)
+    profile.provider = "cuda"
+    assert "launching" in render_page(whole)

@@ -1,6 +1,6 @@
 import pytest
 
-from ortdoctor.experiments.profiles.modules import module_names, recorded_modules
+from ortdoctor.model.modules import module_names, module_spans, recorded_modules
 from tests.support.models import parse
 
 
@@ -19,3 +19,10 @@ def test_modules_are_read_from_pytorchs_metadata():
     model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
     names = module_names({"node_relu": 1}, recorded_modules(model))
     assert names == {"node_relu": "encoder/layers.0/fc1"}
+
+
+def test_the_map_names_long_stretches_and_joins_short_ones():
+    nodes = [f"/encoder/Add_{i}" for i in range(30)] + [f"/stem/Add_{i}" for i in range(30)]
+    nodes += [f"/decoder/block{i // 4}/Add_{i}" for i in range(60)]
+    spans = [(span.module, span.start, span.end) for span in module_spans(nodes, {})]
+    assert spans == [("encoder", 0, 31), ("stem", 32, 59), ("decoder", 60, 119)]

@@ -1,0 +1,47 @@
+"""How the user typed this command, so that the commands which it prints work in the same shell."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from ortdoctor.report.render.shell import Shell
+from ortdoctor.schema.report import Report
+
+
+def terminal_shell(arguments: argparse.Namespace, source: Path, report: Report) -> Shell:
+    if report.redacted:
+        return Shell()
+    files = {
+        "--inputs": [str(file) for file in getattr(arguments, "inputs", None) or ()],
+        "--python": [str(getattr(arguments, "python", None))],
+    }
+    return Shell(_program(), _model(arguments, source, report), files)
+
+
+def page_shell(terminal: Shell) -> Shell:
+    """A page's commands run in the model's folder, and hold no path that leads out of it."""
+    program = Path(terminal.program[0])
+    is_here = terminal.model is not None and terminal.model.parent.resolve() == Path.cwd()
+    is_below = not program.anchor and ".." not in program.parts
+    return Shell(terminal.program) if is_here and is_below else Shell()
+
+
+def _model(arguments: argparse.Namespace, source: Path, report: Report) -> Path:
+    """The file that the findings are about."""
+    written = report.fix and report.fix.status == "written"
+    return Path(getattr(arguments, "output" if written else "model", None) or source)
+
+
+def _program() -> list[str]:
+    """Its plain name, unless the shell would not find this installation by that."""
+    started = Path(sys.argv[0])
+    found = shutil.which("ortdoctor")
+    if found and Path(found).parent in (started.parent, Path(sys.executable).parent):
+        return ["ortdoctor"]
+    if started.stem == "ortdoctor":
+        return [sys.argv[0] if started.parent.name else f".{os.sep}{started.name}"]
+    if started.parts[-2:] == ("ortdoctor", "__main__.py"):
+        return [sys.orig_argv[0], "-m", "ortdoctor"]
+    return ["ortdoctor"]  # Another program has called `main`.

@@ -1,0 +1,62 @@
+"""Spells a report's commands for the place where they are pasted.
+
+A report names files without their folders. The terminal knows how the user typed them.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+from ortdoctor.report.render.phrases import command_line
+from ortdoctor.schema.report import Report
+from ortdoctor.words import listed, quoted
+
+_FILE_FLAGS = ("--inputs", "--python", "--baseline", "--expected", "--model")
+_MODEL, _OUTPUT = 2, 4  # ortdoctor fix MODEL -o OUTPUT
+
+
+@dataclass(frozen=True)
+class Shell:
+    program: Sequence[str] = ("ortdoctor",)
+    model: Path | None = None
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """The values that each flag was given."""
+
+    def line(self, command: Sequence[str]) -> str:
+        words = list(command)
+        if self.model and self._knows_model(words):
+            writable = os.access(self.model.parent, os.W_OK)
+            output = self.model.with_name(words[_OUTPUT]) if writable else words[_OUTPUT]
+            words[_MODEL], words[_OUTPUT] = str(self.model), str(output)
+            for flag, typed in self.files.items():
+                places = [at + 1 for at, word in enumerate(command[:-1]) if word == flag]
+                for at, value in zip(places, typed, strict=False):
+                    words[at] = value
+        for at in (_MODEL, _OUTPUT) if _is_fix(words) else ():
+            if words[at].startswith("-"):  # It would be taken for a flag.
+                words[at] = f"./{words[at]}"
+        return command_line([*self.program, *words[1:]] if words[:1] == ["ortdoctor"] else words)
+
+    def where(self, command: Sequence[str]) -> str:
+        """Where a command must be run, unless that is the current folder."""
+        if self._knows_model(command) or "--sha256" not in command:
+            return ""
+        model = command[_MODEL] if _is_fix(command) else command[1]
+        files = [quoted(file) for flag, file in pairwise(command) if flag in _FILE_FLAGS]
+        others = f", and add the path to {listed(files)}" if files else ""
+        return f"Run it in the folder that holds {quoted(model)}{others}."
+
+    def _knows_model(self, command: Sequence[str]) -> bool:
+        return self.model is not None and _is_fix(command) and command[_MODEL] == self.model.name
+
+
+def _is_fix(command: Sequence[str]) -> bool:
+    return len(command) > _OUTPUT and command[1] == "fix" and command[_OUTPUT - 1] == "-o"
+
+
+def reproducing(report: Report) -> list[str]:
+    """The command that made the report, for this very model."""
+    guard = report.model.hash_flags if report.model and report.kind in ("check", "fix") else []
+    return [*report.command, *guard]
