@@ -46,6 +46,11 @@ def release_of(version: str) -> Release:
     return (int(found[1]), int(found[2])) if found else (0, 0)
 
 
+def numbers_of(version: str) -> list[int]:
+    """For ordering, with the patch release too."""
+    return [int(part) for part in re.findall(r"\d+", version)]
+
+
 def release_text(release: Release) -> str:
     return f"{release[0]}.{release[1]}"
 

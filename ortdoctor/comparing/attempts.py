@@ -1,8 +1,10 @@
 """Runs inputs that may be refused, or may crash the runtime."""
 
+from collections.abc import Callable
 from typing import Self
 
 from ortdoctor.comparing.variant import Variant
+from ortdoctor.ort.client import Reply
 from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.ort.session import Feeds, Result, Session
 from ortdoctor.schema.measurement import Failure
@@ -26,9 +28,20 @@ class Attempts:
             self._session.__exit__(kind)
 
     def run(self, feeds: Feeds, *, with_values: bool = True) -> Result | None:
+        return self._attempt(lambda session: session.run(feeds, with_values=with_values))
+
+    def finishes(self, feeds: Feeds, seconds: float | None) -> bool | None:
+        """False if the model refuses or crashes. None if time or memory ran out first."""
+        limit_s = self._variant.timeout_s if seconds is None else seconds
+        finished = self._attempt(lambda session: session.run_at_most(feeds, limit_s))
+        if finished is None and self.failure and self.failure.kind in ("error", "crash"):
+            return False
+        return finished or None
+
+    def _attempt(self, call: Callable[[Session], Reply]) -> Reply | None:
         self._session = self._session or self._variant.open()
         try:
-            return self._session.run(feeds, with_values=with_values)
+            return call(self._session)
         except WorkerError as error:
             self.failure = error.failure
             if not isinstance(error, OrtError):

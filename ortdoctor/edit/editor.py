@@ -146,6 +146,14 @@ def set_input(node: ir.Node, index: int, value: ir.Value | None) -> None:
     remove_if_dead(old)
 
 
+def cast_output(graph: ir.Graph, value: ir.Value, dtype: ir.DataType) -> None:
+    """The output keeps its name, and gets this type."""
+    name, value.name = value.name, f"{value.name}_uncast"
+    result = ir.val(name, dtype, value.shape)
+    graph.append(ir.node("Cast", [value], {"to": int(dtype)}, outputs=[result]))
+    graph.outputs[:] = [result if output is value else output for output in graph.outputs]
+
+
 def remove_if_dead(start: ir.Value | None) -> None:
     """Remove an unread tensor, and in turn whatever only it needed."""
     pending = [start]

@@ -6,7 +6,7 @@ onnx about one node at a time, and follows sizes through Shape and Reshape itsel
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -32,9 +32,14 @@ _POOLS_AS_IN_ORT = 22
 """Before this opset, onnx counts a last window that ORT leaves out."""
 
 
-def infer_shapes(model: ir.Model) -> None:
-    """Replace every shape but those of the inputs, and fill in missing types."""
-    inference = _Inference(model.opset_imports)
+def infer_shapes(
+    model: ir.Model, before_each: Callable[[ir.Node], None] = lambda node: None
+) -> None:
+    """Replace every shape but those of the inputs, and fill in missing types.
+
+    `before_each` may change a node's inputs. What follows is then inferred from the change.
+    """
+    inference = _Inference(model.opset_imports, before_each)
     for value in model.graph.inputs:
         # Axes that share a name need not be equal: ORT does not check, and they may broadcast.
         inference.set_shape(value, _numbers_only(shape_of(value)))
@@ -52,8 +57,8 @@ def _numbers_only(shape: Sizes | None) -> Sizes | None:
 
 
 class _Inference:
-    def __init__(self, opsets: Mapping[str, int]) -> None:
-        self._opsets = opsets
+    def __init__(self, opsets: Mapping[str, int], before_each: Callable[[ir.Node], None]) -> None:
+        self._opsets, self._before_each = opsets, before_each
         self._symbols = (f"size_{number}" for number in itertools.count())
         self._elements: dict[ir.Value, Sizes | None] = {}
 
@@ -70,6 +75,7 @@ class _Inference:
             if (tensor := stored_tensor(value)) is not None:
                 value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
         for node in graph:
+            self._before_each(node)
             shapes = itertools.chain(self._output_shapes(node), itertools.repeat(None))
             for value, shape in zip(node.outputs, shapes, strict=False):
                 self.set_shape(value, shape)

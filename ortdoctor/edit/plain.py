@@ -50,12 +50,12 @@ class PlainView:
     def _add_value(self, graph: Graph, value: ir.Value) -> None:
         if (tensor := stored_tensor(value)) is not None:
             graph.constants[self.name_of(value)] = Value(
-                _dtype(tensor.dtype), tuple(tensor.shape.numpy())
+                dtype_name(tensor.dtype), tuple(tensor.shape.numpy())
             )
         else:
             sizes = tuple(size(value, axis) for axis in range(rank(value) or 0))
             shape = None if value.shape is None else sizes
-            graph.values[self.name_of(value)] = Value(_dtype(value.dtype), shape)
+            graph.values[self.name_of(value)] = Value(dtype_name(value.dtype), shape)
 
     def name_of(self, value: ir.Value | None) -> str:
         """A number, since sibling branches can use one name for different tensors."""
@@ -66,7 +66,7 @@ class PlainView:
         return name
 
 
-def _dtype(dtype: ir.DataType | None) -> str | None:
+def dtype_name(dtype: ir.DataType | None) -> str | None:
     return None if dtype is None else _DTYPES.get(dtype, dtype.name.lower())
 
 

@@ -12,6 +12,7 @@ def _load(folder: str, *files: str) -> tuple[Fix, ...]:
 
 NAMED_FIXES = _load(
     "named",
+    "casts",
     "freeze",
     "float32",
     "opset",

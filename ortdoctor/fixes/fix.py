@@ -95,6 +95,8 @@ class Fix:
     option: Option | None = None
     is_repair: bool = False
     """It is tried without its option too, since a model may not load without it."""
+    is_certain: bool = False
+    """A repair that is written, though not called equal, where nothing can run the original."""
     comes_last: bool = False
     """After the rewrites."""
     check_request: Callable[[Job], object] = lambda job: None

@@ -234,7 +234,8 @@ class Pipeline:
         proof = prover.prove(candidate, [*self.applied, *self._kept_rewrites])
         for step in steps:
             step.proof = proof
-        if objection := objection_to(proof, self._request.allow_unproven):
+        is_certain = proof.difference is None and any(fix.is_certain for fix in self.applied)
+        if objection := objection_to(proof, self._request.allow_unproven or is_certain):
             self.outcome.proof = proof
             raise Refusal(objection)
         self._on_trial = None

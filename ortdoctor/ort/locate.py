@@ -4,15 +4,15 @@ import importlib.util
 import re
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.machine.packages import holds_release
+from ortdoctor.machine.packages import holds_release, packages_in
 from ortdoctor.options import RuntimeOptions
 from ortdoctor.progress import Progress
-from ortdoctor.releases import OLDEST_RUNNABLE, release_of, release_text
+from ortdoctor.releases import OLDEST_RUNNABLE, numbers_of, release_of, release_text
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,25 @@ def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | Non
 
     packages = private_packages(options.ort, options.install, progress)
     return Runtime(Path(sys.executable), "private", packages) if packages else None
+
+
+def runtimes_at_hand(like: Runtime) -> list[tuple[str, Runtime]]:
+    """ortdoctor's own and its private ones, each with its release, the newest first."""
+    from ortdoctor.ort.private import installed_privately
+
+    own = replace(like, python=Path(sys.executable), origin="installed", packages=None)
+    homes = {
+        folder: replace(own, origin="private", packages=folder) for folder in installed_privately()
+    }
+    if spec := importlib.util.find_spec("onnxruntime"):
+        homes[Path(spec.origin or "").parent.parent] = own
+    found = [
+        (package.version, runtime)
+        for folder, runtime in homes.items()
+        for package in packages_in(folder)
+        if package.is_runtime
+    ]
+    return sorted(found, key=lambda pair: numbers_of(pair[0]), reverse=True)
 
 
 def check_release(ort: str | None) -> None:

@@ -15,6 +15,7 @@ from ortdoctor.schema.measurement import Failure
 
 _LONGEST_QUOTE = 600
 _PROVIDER = r"(?P<provider>\w+ExecutionProvider)"
+_FAILING_NODE = r"while running \S+ node\. Name: ?'(?P<name>.*?)' Status"
 _FOUND, _LIMIT = r"(?P<found>\d{1,9})", r"(?P<limit>\d{1,9})"
 
 # The first match wins. A group called "name" is the user's; every other must be ORT's own words.
@@ -97,7 +98,7 @@ _STARTS = (
 )
 # What a message of any kind can say besides.
 _DETAILS = (
-    r"while running \S+ node\. Name: ?'(?P<name>.*?)' Status",
+    _FAILING_NODE,
     r"Require cuDNN (?P<cudnn>\d+)\.\* and CUDA (?P<cuda>\d+)\.",
     r"find an implementation for \w+\((?P<since_opset>\d{1,9})\)",
     r"feature.*(?P<blocker>control flow)",
@@ -213,6 +214,26 @@ def meaning_of(failure: Failure) -> LogMessage:
 def import_cause(text: str) -> ImportCause | None:
     """Why `import onnxruntime` failed."""
     return next((cause for cause, words in _IMPORT_CAUSES.items() if re.search(words, text)), None)
+
+
+def failing_nodes(text: str) -> list[str]:
+    """The outermost first: a node inside an If or a Loop is named after it."""
+    return [found["name"] for found in re.finditer(_FAILING_NODE, text)]
+
+
+def sizes_named(text: str) -> set[int]:
+    """The numbers in what ORT says of a node, and the table's length if it gives a range."""
+    words = re.sub(r"\.(?:cc|h|cpp|cu)[:(]\d+", "", text.rpartition("Status Message:")[2])
+    return {*map(int, re.findall(r"\b\d{1,9}\b", words)), index_limit(text) or 0} - {0}
+
+
+def gist(text: str) -> str:
+    """What stays the same in a message when the names and the sizes change."""
+    text = text.rpartition("Non-zero status code")[2].partition("\n")[0]
+    text = re.sub(r"^.*Load model from .* failed:|^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+    for start, end in sorted(name_spans(text), reverse=True):
+        text = text[:start] + " " * (end - start) + text[end:]
+    return " ".join(re.findall(r"[A-Za-z]{2,}", re.sub(r"'[^']*'|\"[^\"]*\"", "", text)))
 
 
 def index_limit(text: str) -> int | None:

@@ -32,12 +32,10 @@ class _NoWheelError(_InstallError):
 
 def private_packages(version: str | None, install: bool, progress: Progress) -> Path | None:
     """The folder with this release (by default, the newest we have tables for) and numpy."""
-    cache = os.environ.get("ORTDOCTOR_CACHE") or platformdirs.user_cache_dir("ortdoctor")
-    python = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
-    folder = Path(cache, "runtimes", python, version or "default").absolute()
+    folder = _runtimes_folder() / (version or "default")
     if folder.is_dir():
         return folder
-    if same := _under_another_name(version, folder.parent):
+    if same := _under_another_name(version):
         return same
     wanted = f"ONNX Runtime {version}" if version else "ONNX Runtime"
     if not install:
@@ -57,11 +55,21 @@ def private_packages(version: str | None, install: bool, progress: Progress) -> 
     return folder
 
 
-def _under_another_name(version: str | None, runtimes: Path) -> Path | None:
+def _runtimes_folder() -> Path:
+    cache = os.environ.get("ORTDOCTOR_CACHE") or platformdirs.user_cache_dir("ortdoctor")
+    python = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+    return Path(cache, "runtimes", python).absolute()
+
+
+def installed_privately() -> list[Path]:
+    folders = sorted(_runtimes_folder().glob("*/"), reverse=True)
+    return [folder for folder in folders if ".partial" not in folder.name]
+
+
+def _under_another_name(version: str | None) -> Path | None:
     """What `--ort 1.24` installed also serves `--ort 1.24.4`, and the other way round."""
     wanted = version or release_text(NEWEST_KNOWN)
-    finished = (f for f in sorted(runtimes.glob("*/"), reverse=True) if ".partial" not in f.name)
-    return next((folder for folder in finished if holds_release(folder, wanted)), None)
+    return next((folder for folder in installed_privately() if holds_release(folder, wanted)), None)
 
 
 def _install_once(version: str | None, folder: Path, what: str, progress: Progress) -> None:

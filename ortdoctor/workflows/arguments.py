@@ -11,6 +11,7 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.options import Options, RuntimeOptions, WorkloadOptions
 from ortdoctor.ort.locate import check_release
 from ortdoctor.providers.registry import parse_provider
+from ortdoctor.releases import numbers_of
 from ortdoctor.words import split_names
 
 PathLike = str | os.PathLike[str]
@@ -63,7 +64,7 @@ def releases_of(given: str | Sequence[str] | None) -> list[str]:
         releases = list(dict.fromkeys(split_names(given)))
     for release in releases:
         check_release(release)
-    return sorted(releases, key=lambda release: [int(part) for part in release.split(".")])
+    return sorted(releases, key=numbers_of)
 
 
 def path_of(given: PathLike, argument: str) -> Path:

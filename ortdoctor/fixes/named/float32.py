@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
+from ortdoctor.edit.editor import cast_output
 from ortdoctor.edit.plain import drop_weights_from_inputs
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.stored_weights import map_tensors
@@ -70,13 +71,6 @@ def _cast_input(graph: ir.Graph, value: ir.Value) -> None:
         node.replace_input_with(position, cast.outputs[0])
 
 
-def _cast_output(graph: ir.Graph, value: ir.Value, dtype: ir.DataType | None) -> None:
-    name, value.name = value.name, f"{value.name}_float32"
-    result = ir.val(name, dtype, value.shape)
-    graph.append(ir.node("Cast", [value], {"to": int(dtype or _FLOAT)}, outputs=[result]))
-    graph.outputs[:] = [result if output is value else output for output in graph.outputs]
-
-
 def _drop_idle_casts(model: ir.Model) -> None:
     for node in list(model.graph.all_nodes()):
         if node.op_type != "Cast" or node.graph is None or (source := node.inputs[0]) is None:
@@ -123,6 +117,6 @@ def to_float32(draft: Draft) -> Applied:
         _cast_input(graph, value)
     for value, dtype in outputs.items():
         if value not in inputs:
-            _cast_output(graph, value, dtype)
+            cast_output(graph, value, dtype or _FLOAT)
     _drop_idle_casts(model)
     return Applied(len(changed), note="" if changed else "It already does.")

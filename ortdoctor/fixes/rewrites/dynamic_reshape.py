@@ -1,4 +1,4 @@
-"""Free the batch in a Reshape whose constant still holds the batch that the exporter traced."""
+"""Free the sizes in a Reshape whose constant still holds those that the exporter traced."""
 
 import math
 
@@ -8,11 +8,12 @@ import onnx_ir as ir
 from ortdoctor.comparing.metrics import FLOAT32, largest_difference
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Editor, Target
+from ortdoctor.edit.inference import infer_shapes
 from ortdoctor.edit.queries import (
     constant,
-    ints,
     is_op,
     operand,
+    optional_operand,
     rank,
     size,
     sole_consumer,
@@ -46,47 +47,65 @@ def _objection_to_batching(result: Variant, workload: Workload) -> str:
 
 @rewrite(
     "dynamic-reshape",
-    "Free the batch that is baked into Reshape",
+    "Free the sizes that are baked into Reshape",
     cures="baked-in-dimension",
     further_proof=_objection_to_batching,
 )
-def free_batch(model: ir.Model, target: Target) -> int:
-    editor = Editor(model, target)
-    # The tensors after a freed Reshape, whose inferred shapes came from its constant.
-    stale: set[ir.Value] = set()
-    batch_first: set[ir.Value] = set()
-    count = 0
-    for node in editor.nodes():
-        if is_op(node, "Reshape") and (shape := _freed_shape(node, batch_first)):
+def free_sizes(model: ir.Model, target: Target) -> int:
+    editor, stale = Editor(model, target), set[ir.Value]()
+
+    def free(node: ir.Node) -> None:
+        if is_op(node, "Reshape") and (shape := _freed_shape(node)):
             editor.set_constant(node, 1, np.array(shape, np.int64))
-            stale.add(node.outputs[0])
-            batch_first.add(node.outputs[0])
-            count += 1
+            editor.change_count += 1
+            stale.update(node.outputs)
         elif stale.intersection(node.inputs):
             stale.update(node.outputs)
-            batch_first.update(v for v in node.outputs if _keeps_batch_first(v, batch_first))
+
+    if any(_freed_shape(node) for node in editor.nodes("Reshape")):
+        infer_shapes(model, free)
     for value in stale:
-        if not value.is_graph_output():  # A new name also sheds the shape that the file declares.
-            value.name, value.shape = editor.new_name(f"{value.name}_dynamic"), None
-    return count
+        if not value.is_graph_output():  # A new name sheds the shape that the file declares.
+            value.name = editor.new_name(f"{value.name}_dynamic")
+    return editor.change_count
 
 
-def _freed_shape(reshape: ir.Node, batch_first: set[ir.Value]) -> list[int] | None:
-    """The shape with a free first size, if each row of the input becomes one row of the output."""
-    data, given = operand(reshape, 0), constant(operand(reshape, 1))
-    if given is None or given.size < 2 or given[0] <= 0 or not rank(data):
+def _freed_shape(reshape: ir.Node) -> list[int] | None:
+    """Only where the traced sizes can be told from the others by the sizes that are fixed."""
+    data, given = operand(reshape, 0), constant(optional_operand(reshape, 1))
+    if (
+        given is None
+        or given.ndim != 1
+        or given.size < 2
+        or reshape.attributes.get_int("allowzero")
+    ):
         return None
-    if size(data, 0) is not None and data not in batch_first:
+    sizes = [size(data, axis) for axis in range(rank(data) or 0)]
+    wanted = [int(length) for length in given]
+    if wanted[0] > 0 and wanted[1:] == [-1] and (width := _width_read_by_layer(reshape.outputs[0])):
+        wanted[1] = width  # Alone, [1, -1] is a sound way to flatten everything.
+    if None not in sizes or min(wanted) <= 0:
         return None
-    rest = [int(length) for length in given[1:]]
-    row = [size(data, axis) for axis in range(1, rank(data) or 0)]
-    if rest == [-1]:
-        # Alone this is a sound way to flatten everything, but not before a layer of fixed width.
-        width = _width_read_by_layer(reshape.outputs[0])
-        rest = [width] if width else rest
-    if None in row or min(rest) <= 0 or math.prod(filter(None, row)) != math.prod(rest):
+    if None not in sizes[1:]:
+        return [-1, *wanted[1:]] if _product(sizes[1:]) == math.prod(wanted[1:]) else None
+    first = sizes.index(None, 1)
+    last = max(axis for axis, length in enumerate(sizes) if length is None)
+    start = _count_with_product(wanted[1:], _product(sizes[1:first]))
+    end = _count_with_product(wanted[:0:-1], _product(sizes[last + 1 :]))
+    if start is None or end is None or sizes[0] not in (None, wanted[0]):
         return None
-    return [-1, *rest]
+    if start + end + 2 != len(wanted):  # Two traced sizes could be divided up in any way.
+        return None
+    return [0 if sizes[0] is None else wanted[0], *wanted[1 : start + 1], -1, *wanted[start + 2 :]]
+
+
+def _product(sizes: list[int | None]) -> int:
+    return math.prod(filter(None, sizes))
+
+
+def _count_with_product(sizes: list[int], product: int) -> int | None:
+    """How many of the first sizes multiply to it."""
+    return next((n for n in range(len(sizes) + 1) if math.prod(sizes[:n]) == product), None)
 
 
 def _width_read_by_layer(value: ir.Value) -> int | None:
@@ -97,15 +116,3 @@ def _width_read_by_layer(value: ir.Value) -> int | None:
     if layer.attributes.get_int("transA"):
         return None
     return weights.shape.numpy()[layer.attributes.get_int("transB", 0)]
-
-
-def _keeps_batch_first(output: ir.Value, batch_first: set[ir.Value]) -> bool:
-    node = output.producer()
-    assert node is not None
-    if is_op(node, "Shape") or (is_op(node, "Transpose") and ints(node, "perm")[:1] != [0]):
-        return False
-    return any(
-        value in batch_first and size(value, 0) == size(output, 0) and rank(value) == rank(output)
-        for value in node.inputs
-        if value is not None
-    )

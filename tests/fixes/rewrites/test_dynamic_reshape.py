@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx.numpy_helper import to_array
 
 from tests.support.models import noise, parse
 from tests.support.rewriting import (
@@ -60,3 +61,34 @@ def test_another_reader_of_the_constant_keeps_it():
 )
 def test_near_misses_are_left_alone(model):
     assert_left_alone("dynamic-reshape", model)
+
+
+def reshaped(sizes, shape):
+    text = f"g(float[{sizes}] x) => ({result(len(shape))}) {{ y = Reshape(x, shape) }}"
+    return parse(text, shape=integers(*shape))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "traced", "freed"),
+    [
+        ("batch, 96, h, w", (1, 96, 4096), [0, 96, -1]),
+        ("batch, tokens, 768", (1, 128, 12, 64), [0, -1, 12, 64]),
+        ("1, tokens, 12, 64", (1, 128, 768), [1, -1, 768]),
+        ("batch, 3, 85, h, w", (2, 255, 400), [0, 255, -1]),
+    ],
+)
+def test_one_traced_size_between_fixed_ones_is_freed(sizes, traced, freed):
+    rewritten, _ = rewrite("dynamic-reshape", reshaped(sizes, traced))
+    assert [to_array(tensor).tolist() for tensor in rewritten.graph.initializer] == [freed]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "traced"),
+    [
+        ("batch, 96, tokens", (1, 96, 64, 64)),
+        ("batch, 8, h, w", (1, 392)),
+        ("batch, tokens, 768", (128, 768)),
+    ],
+)
+def test_sizes_that_could_be_meant_in_two_ways_are_left_alone(sizes, traced):
+    assert_left_alone("dynamic-reshape", reshaped(sizes, traced))

@@ -1,0 +1,62 @@
+"""What experiments found out about the limits of a model, and about why it fails."""
+
+from ortdoctor.schema.base import Foreign, Name, Operator, Record
+
+
+class Culprit(Record):
+    """The node that fails."""
+
+    node: Name
+    op_type: Operator
+    constant: Name = ""
+    """The constant whose size sets the limit, if one does."""
+    constant_size: int = 0
+
+
+class SizeLimit(Record):
+    """The sizes that a free dimension takes, while the others stay as they are."""
+
+    dimension: Name
+    tried: tuple[int, int]
+    """The least and the greatest size that was run."""
+    least: int | None = None
+    most: int | None = None
+    """Each is None if no size was found to be too small, or too large."""
+    step: int = 1
+    remainder: int = 0
+    """Every size tried that leaves this remainder, when divided by `step`, runs."""
+    only: list[int] = []
+    """The sizes that run, if they follow no such rule."""
+    equals: list[Name] = []
+    """The dimensions or axes that must have the same size."""
+    refused: int | None = None
+    """The size that was asked for, if it breaks this limit."""
+    nearest: list[int] = []
+    """Sizes beside `refused` that were seen to run."""
+    culprit: Culprit | None = None
+    message: Foreign = ""
+
+    @property
+    def restricts(self) -> bool:
+        return bool(self.least or self.most or self.step > 1 or self.only or self.equals)
+
+
+class BadValues(Record):
+    """Given inputs that fail, where made-up ones of the same shapes run."""
+
+    inputs: list[Name]
+    """Made-up values for these are enough."""
+    least: int | None = None
+    most: int | None = None
+    """The bounds that a lone integer input must keep, as far as it breaks them."""
+    found: list[int] = []
+    """Its values that lie furthest beyond them."""
+    culprit: Culprit | None = None
+    message: Foreign = ""
+
+
+class OtherRelease(Record):
+    """The same model and inputs, on another runtime that was at hand."""
+
+    ort_version: str
+    works: bool
