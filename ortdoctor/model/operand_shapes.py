@@ -80,7 +80,8 @@ def _product(graph: Graph, node: Node) -> Iterator[str]:
         and (bias := _weight(graph, node.input(2)))
         and bias[-1] not in (1, columns)
     ):
-        yield f"has a bias {quoted(node.input(2))} of {counted(bias[-1], 'value')} for {counted(columns, 'output')}"
+        held = counted(bias[-1], "value")
+        yield f"has a bias {quoted(node.input(2))} of {held} for {counted(columns, 'output')}"
 
 
 def _by_channel(graph: Graph, node: Node) -> Iterator[str]:
@@ -116,8 +117,8 @@ def _elementwise(graph: Graph, node: Node) -> Iterator[str]:
     for name, other in (node.inputs, node.inputs[::-1]) if len(node.inputs) == 2 else ():
         for axis, own in enumerate(reversed(shape := _weight(graph, name) or ()), start=1):
             if own > 1 and (size := _size(graph, other, -axis)) not in (None, 1, own):
-                constant = f"{quoted(name)} of shape {shape_text(shape)}"
-                yield f"meets an axis of {size:,} with the constant {constant}, which has {own:,} there"
+                constant = f"the constant {quoted(name)} of shape {shape_text(shape)}"
+                yield f"meets an axis of {size:,} with {constant}, which has {own:,} there"
 
 
 _BY_CHANNELS: dict[str, Callable[[Graph, Node], Iterator[str]]] = {

@@ -48,7 +48,7 @@ def _constants_before(
                     value.shape or () if node.op_type in _TABLE_READERS or node is start else ()
                 )
                 listed = value.data if value.data and len(value.data) <= _MOST_LISTED else ()
-                yield from ((name, int(n)) for n in (*lengths, *listed) if n in sizes and n != 1)
+                yield from ((name, n) for n in sizes if n != 1 and n in (*lengths, *listed))
             elif (before := graph.producers.get(name)) and before not in seen:
                 seen.add(before)
                 if steps < _MOST_STEPS and before.op_type not in SHAPE_READERS:

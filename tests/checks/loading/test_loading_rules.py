@@ -76,7 +76,8 @@ def test_a_missing_locale_is_not_blamed_on_the_graph(tmp_path, locale, errors):
     ("body", "loads"),
     [
         (
-            "[n] a = Constant<value=float {1}>() [n] b = Constant<value=float {2}>() y = Sum(x, a, b)",
+            "[n] a = Constant<value=float {1}>() [n] b = Constant<value=float {2}>() "
+            "y = Sum(x, a, b)",
             True,
         ),
         ("a = Constant<value=float {1}>() a = Constant<value=float {1}>() y = Add(x, a)", True),
