@@ -1,5 +1,6 @@
 """What the user asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,10 @@ class RuntimeOptions:
     python: Path | None = None
     ort: str | None = None
     install: bool = True
+    custom_ops: Sequence[Path] = ()
+
+    def library_flags(self) -> list[str]:
+        return [word for library in self.custom_ops for word in ("--custom-ops", library.name)]
 
 
 @dataclass(frozen=True)
@@ -61,4 +66,4 @@ class Options:
         pairs += [("--budget", f"{self.budget_s:g}")] if self.budget_s != default_budget_s else []
         words = [word for pair in pairs for word in pair]
         static = ["--static"] if self.static else []
-        return static + words + self.workload.flags()
+        return static + words + self.runtime.library_flags() + self.workload.flags()

@@ -1,5 +1,6 @@
 """The commands that remedies suggest. `plan.py` then makes those that go together into one."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from ortdoctor.checks.evidence import Evidence
@@ -54,14 +55,33 @@ def can_prove_on_release(evidence: Evidence) -> bool:
     return evidence.environment is None or evidence.environment.runtime is not None
 
 
-def _command(model: Model, evidence: Evidence, suffix: str, flags: list[str]) -> list[str]:
-    name, runtime = model.facts.name, evidence.options.runtime
-    output = f"{PurePath(name).stem}.{suffix}.onnx"
-    command = ["ortdoctor", "fix", name, "-o", output, *model.facts.hash_flags]
-    if runtime.ort and can_prove_on_release(evidence):
-        command += ["--ort", runtime.ort]
-    if runtime.python:
-        command += ["--python", runtime.python.name]
+def check_command(model: Model, evidence: Evidence, *flags: str, ort: str = "") -> list[str]:
+    """Another look at this very file. `flags` stand in for the inputs under review."""
+    same = flags or evidence.options.workload.flags()
+    return ["ortdoctor", "check", model.facts.name, *_set_up(model, evidence, ort), *same]
+
+
+def reduce_command(model: Model, evidence: Evidence) -> list[str]:
+    return _command(model, evidence, "reduced", evidence.options.workload.flags(), "reduce")
+
+
+def is_fix(command: Sequence[str]) -> bool:
+    return "fix" in command[1:2]
+
+
+def _command(
+    model: Model, evidence: Evidence, suffix: str, flags: list[str], verb: str = "fix"
+) -> list[str]:
+    output = f"{PurePath(model.facts.name).stem}.{suffix}.onnx"
+    return ["ortdoctor", verb, model.facts.name, "-o", output, *_set_up(model, evidence), *flags]
+
+
+def _set_up(model: Model, evidence: Evidence, other_release: str = "") -> list[str]:
+    runtime, flags = evidence.options.runtime, [*model.facts.hash_flags]
+    if release := other_release or (can_prove_on_release(evidence) and runtime.ort):
+        flags += ["--ort", release]
+    if runtime.python and not other_release:
+        flags += ["--python", runtime.python.name]
     for provider in evidence.options.providers:
-        command += ["--provider", provider]
-    return command + flags
+        flags += ["--provider", provider]
+    return flags + runtime.library_flags()

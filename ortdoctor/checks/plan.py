@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ortdoctor.checks.commands import is_fix
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
@@ -19,7 +20,7 @@ def offered(report: Report, evidence: Evidence) -> Report:
     """The report with its plan. `evidence` is what its findings were judged from."""
     findings, unfixable = [], _cannot_be_fixed(report.findings, evidence)
     for finding in report.findings:
-        if (remedy := finding.remedy) and remedy.command:
+        if (remedy := finding.remedy) and is_fix(remedy.command):
             needs = _split(remedy.command)[1]
             remedy = replace(remedy, needs=needs, command=[] if unfixable else remedy.command)
             if report.fix and remedy.command:
@@ -31,7 +32,7 @@ def offered(report: Report, evidence: Evidence) -> Report:
 def planned(report: Report) -> Report:
     """Each command gets the flags of the others, so that running one never undoes another."""
     opset = report.model.opsets.get("ai.onnx", 0) if report.model else 0
-    remedies = [(f, f.remedy) for f in report.findings if f.remedy and f.remedy.command]
+    remedies = [(f, f.remedy) for f in report.findings if f.remedy and is_fix(f.remedy.command)]
     # A note is too little reason to change the opset or the precision of everyone's model.
     flags = _merged(
         [r.needs for f, r in remedies if f.severity == "error"],
@@ -39,11 +40,12 @@ def planned(report: Report) -> Report:
     )
     findings = [
         replace(f, remedy=_with_flags(f.remedy, flags, opset))
-        if f.remedy and f.remedy.command
+        if f.remedy and is_fix(f.remedy.command)
         else f
         for f in report.findings
     ]
     plan = [f.remedy.command for f in findings if f.remedy and not f.remedy.trade_off]
+    plan = list(filter(is_fix, plan))
     if (fix := report.fix) and fix.command:
         fix = replace(fix, command=_split(fix.command)[0] + flags)
         plan.append(fix.command)
@@ -91,7 +93,7 @@ def _cannot_be_fixed(findings: Sequence[Finding], evidence: Evidence) -> bool:
     if not (evidence.load_failure or (evidence.model and evidence.model.defects)):
         return False
     errors = [f.remedy for f in findings if f.severity == "error" and f.provider in (None, "cpu")]
-    return not errors or not all(remedy and remedy.command for remedy in errors)
+    return not errors or not all(remedy and is_fix(remedy.command) for remedy in errors)
 
 
 def _unless_tried(remedy: Remedy, fix: FixOutcome, by_fix: bool, ran: Sequence[str]) -> Remedy:

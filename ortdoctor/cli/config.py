@@ -38,6 +38,7 @@ class Config(msgspec.Struct, rename="kebab"):
     ort: str | None = None
     no_install: bool | None = None
     python: str | None = None
+    custom_ops: list[str] | str | None = None
 
 
 def load_config(named: Path | None, start: Path) -> Config:
@@ -51,10 +52,10 @@ def load_config(named: Path | None, start: Path) -> Config:
         for path in (folder / "ortdoctor.toml", folder / "pyproject.toml"):
             if path.is_file() and (table := _table(path)) is not None:
                 # Checking out a stranger's repository must not decide what gets executed.
-                if "python" in table:
+                for key in table.keys() & {"python", "custom-ops"}:
                     raise OrtDoctorError(
-                        f"{path} sets `python`, but a file that was merely found may not name a "
-                        "program to run. Use --python, or name the file with --config."
+                        f"{path} sets `{key}`, but a file that was merely found may not name a "
+                        f"program to run. Use --{key}, or name the file with --config."
                     )
                 return _config(table, path)
         if (folder / ".git").exists():
@@ -95,6 +96,8 @@ def _config(table: dict[str, Any], path: Path) -> Config:
     _check_names(config, path)
     if config.baseline:
         config.baseline = str(path.parent / config.baseline)
+    libraries = [config.custom_ops] if isinstance(config.custom_ops, str) else config.custom_ops
+    config.custom_ops = libraries and [str(path.parent / library) for library in libraries]
     if config.python and Path(config.python).name != config.python:
         config.python = str(path.parent / config.python)
     return config

@@ -77,12 +77,24 @@ def add_runtime_arguments(
         metavar="EXE",
         help="use the ONNX Runtime of this Python",
     )
+    add(
+        "--custom-ops",
+        action="append",
+        type=Path,
+        metavar="LIBRARY",
+        help="register this library of custom operators, which runs its code",
+    )
     add("--no-install", action="store_true", help="never install a private runtime")
 
 
 def runtime_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The runtime flags, as the keyword arguments of the Python functions."""
-    return {"ort": arguments.ort, "python": arguments.python, "install": not arguments.no_install}
+    return {
+        "ort": arguments.ort,
+        "python": arguments.python,
+        "install": not arguments.no_install,
+        "custom_ops": list(map(Path, arguments.custom_ops or [])),
+    }
 
 
 def provider_names(arguments: argparse.Namespace) -> list[str]:

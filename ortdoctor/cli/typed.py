@@ -15,6 +15,7 @@ def terminal_shell(arguments: argparse.Namespace, source: Path, report: Report) 
         return Shell()
     files = {
         "--inputs": [str(file) for file in getattr(arguments, "inputs", None) or ()],
+        "--custom-ops": [str(file) for file in getattr(arguments, "custom_ops", None) or ()],
         "--python": [str(getattr(arguments, "python", None))],
     }
     return Shell(_program(), _model(arguments, source, report), files)

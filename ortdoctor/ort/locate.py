@@ -21,15 +21,18 @@ class Runtime:
     origin: Literal["python", "private", "installed"]
     packages: Path | None = None
     """A private runtime's folder, which takes the place of the Python's own packages."""
+    custom_ops: tuple[Path, ...] = ()
+    """Libraries that every session registers."""
 
 
 def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | None:
     """None if there is no runtime and none can be had; `progress` is then told why."""
     check_release(options.ort)
+    libraries = tuple(dict.fromkeys(map(_library, options.custom_ops)))
     if options.python:
-        return Runtime(_executable(options.python), "python")
+        return Runtime(_executable(options.python), "python", None, libraries)
     if _is_installed(options.ort):
-        return Runtime(Path(sys.executable), "installed")
+        return Runtime(Path(sys.executable), "installed", None, libraries)
     if options.ort and release_of(options.ort) < OLDEST_RUNNABLE:
         progress.notice(
             f"Releases before {release_text(OLDEST_RUNNABLE)} are not run, so the report for "
@@ -40,7 +43,7 @@ def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | Non
     from ortdoctor.ort.private import private_packages
 
     packages = private_packages(options.ort, options.install, progress)
-    return Runtime(Path(sys.executable), "private", packages) if packages else None
+    return Runtime(Path(sys.executable), "private", packages, libraries) if packages else None
 
 
 def runtimes_at_hand(like: Runtime) -> list[tuple[str, Runtime]]:
@@ -65,6 +68,13 @@ def runtimes_at_hand(like: Runtime) -> list[tuple[str, Runtime]]:
 def check_release(ort: str | None) -> None:
     if ort and not re.fullmatch(r"1\.\d+(\.\d+)?", ort):
         raise OrtDoctorError(f"--ort takes a release such as 1.22 or 1.22.0, not {ort!r}.")
+
+
+def _library(path: Path) -> Path:
+    """In full, since the loader would look for a bare name in the system's folders."""
+    if not path.is_file():
+        raise OrtDoctorError(f"--custom-ops: {path} is not a file. Name the .so, .dll or .dylib.")
+    return path.absolute()
 
 
 def _executable(python: Path) -> Path:

@@ -61,6 +61,7 @@ class Session:
             self.config, worker.scratch_path("-profile") if profile else None, save_to
         )
         settings["log_optimizers"] = log_optimizers
+        settings["custom_ops"] = list(map(str, worker.runtime.custom_ops))
         if (provider := get_provider(self.config.provider)).builds_engines:
             folder = _engine_folder(worker, source, self.config)
             settings["provider_options"] |= provider.cache_options(str(folder))
@@ -169,6 +170,7 @@ def _settings(config: SessionConfig, profile_to: Path | None, save_to: Path | No
         optimization=config.optimization,
         disabled_optimizers=config.disabled_optimizers,
         log_optimizers=False,
+        custom_ops=[],
         arena=config.arena,
         dimensions=config.dimensions,
         entries=config.entries | no_spinning,

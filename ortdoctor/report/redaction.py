@@ -24,7 +24,7 @@ from ortdoctor.schema.report import Report
 from ortdoctor.words import QUOTED, quoted
 
 _FILE_SUFFIX = re.compile(
-    r"(?:\.(?:fixed|frozen|float32|optimized|opset\d+))?"
+    r"(?:\.(?:fixed|frozen|reduced|float32|optimized|opset\d+))?"
     r"\.(?:onnx(?:\.data|_data)?|data|npz|json|log|txt|html)$"
 )
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
@@ -35,7 +35,17 @@ _FIGURE = re.compile(r"[\d.]*|[\da-f]{8,64}")
 _IN_QUOTES = re.compile(f'({QUOTED}|".*)', re.DOTALL)
 _SHAPE_FLAG = re.compile(r"(?:(?<=--shape )|(?<=--dim ))(?![A-Z]+=)[^\s`=]+(?==\d)")
 _NOT_NAMES = ("", "?", "-1")
-_COMMAND_WORDS = ("ortdoctor", "check", "fix", "triage", "env", "python", "python3", "python.exe")
+_COMMAND_WORDS = (
+    "ortdoctor",
+    "check",
+    "fix",
+    "reduce",
+    "triage",
+    "env",
+    "python",
+    "python3",
+    "python.exe",
+)
 
 
 def redacted(report: Report) -> Report:

@@ -34,6 +34,8 @@ class Report(Record, kw_only=True):
     """The providers under review."""
     named_providers: list[str] = []
     """Those of them that the user asked for."""
+    custom_ops: list[Name] = []
+    """The libraries that every session registered, by their file names."""
     model: ModelFacts | None = None
     findings: list[Finding] = []
     """The most important first."""

@@ -30,6 +30,7 @@ def make_options(
     inputs: PathLike | Sequence[PathLike],
     budget: float,
     static: bool = False,
+    custom_ops: PathLike | Sequence[PathLike] = (),
 ) -> Options:
     if not isinstance(budget, int | float) or not 0 < budget < math.inf:
         raise OrtDoctorError(f"The budget must be a number of seconds above 0, not {budget!r}.")
@@ -49,8 +50,11 @@ def make_options(
     with _expecting('`providers` takes names without options, such as ["cpu", "cuda"].'):
         names = split_names(providers) if isinstance(providers, str) else providers
         known = tuple(dict.fromkeys(map(parse_provider, names or [])))
+    with _expecting("`custom_ops` takes the path of a library, or a list of them."):
+        named = [custom_ops] if isinstance(custom_ops, str | os.PathLike) else custom_ops or []
+        libraries = list(map(Path, named))
     return Options(
-        RuntimeOptions(path_of(python, "python") if python else None, ort, install),
+        RuntimeOptions(path_of(python, "python") if python else None, ort, install, libraries),
         WorkloadOptions(sizes, named_sizes, [path_of(file, "inputs") for file in files], more),
         known,
         static,

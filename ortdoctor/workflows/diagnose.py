@@ -26,6 +26,7 @@ def diagnose(
     dims: Dims | Sequence[Dims] | None = None,
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = CHECK_BUDGET_S,
+    custom_ops: PathLike | Sequence[PathLike] = (),
     _progress: Progress | None = None,
 ) -> Report:
     """Examine a model file. The arguments mean what the flags of the same names do.
@@ -43,6 +44,7 @@ def diagnose(
         dims=dims,
         inputs=inputs,
         budget=budget,
+        custom_ops=custom_ops,
         static=static,
     )
     scheduler = Scheduler(_progress or Progress())

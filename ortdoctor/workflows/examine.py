@@ -16,6 +16,7 @@ from ortdoctor.options import Options
 from ortdoctor.ort.client import Worker
 from ortdoctor.ort.locate import locate_runtime
 from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.worker.creation import try_library
 from ortdoctor.progress import Progress
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.releases import NEWEST_KNOWN, Limits, known_limits, release_of, release_text
@@ -91,9 +92,24 @@ def examine(path: Path, options: Options, scheduler: Scheduler) -> Iterator[Exam
 def started_worker(options: Options, progress: Progress) -> Iterator[Worker | None]:
     if runtime := locate_runtime(options.runtime, progress):
         with Worker(runtime) as worker:
+            _check_libraries(worker)
             yield worker
     else:
         yield None
+
+
+def _check_libraries(worker: Worker) -> None:
+    """One that does not load would look like a fault of the model."""
+    for library in worker.runtime.custom_ops:
+        try:
+            if worker.works:
+                worker.remote(try_library, "loading a library")(str(library))
+        except WorkerError as error:
+            cause = error.failure.message.splitlines()[0].rpartition(" : ")[2].rstrip(".")
+            raise OrtDoctorError(
+                f"--custom-ops: ORT {worker.info.ort_version} cannot register {library.name} "
+                f"({cause}). Name a library of custom operators that was built for this system."
+            ) from error
 
 
 def _examine(

@@ -62,6 +62,7 @@ def fix(
     dims: Dims | Sequence[Dims] | None = None,
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = FIX_BUDGET_S,
+    custom_ops: PathLike | Sequence[PathLike] = (),
     _progress: Progress | None = None,
     **other_fixes: Any,
 ) -> Report:
@@ -81,6 +82,7 @@ def fix(
         dims=dims,
         inputs=inputs,
         budget=budget,
+        custom_ops=custom_ops,
     )
     named: dict[str, object] = {
         "freeze": freeze,

@@ -48,6 +48,7 @@ def build_report(
         ort_version=evidence.limits.ort_version if evidence.limits else None,
         providers=list(dict.fromkeys([*asked, *seen])),
         named_providers=list(evidence.options.providers),
+        custom_ops=[library.name for library in evidence.options.runtime.custom_ops],
         model=evidence.model.facts if evidence.model else None,
         findings=judge(judged or evidence),
         not_checked=scheduler.not_checked,

@@ -7,6 +7,7 @@ from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.model.custom_domains import OWN_DOMAINS, package_of
 from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.schema.finding import Remedy
@@ -14,7 +15,10 @@ from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import CpuNode
 from ortdoctor.words import counted, listed_names
 
-_OWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft", "com.microsoft.nchwc")
+_NAME_THE_LIBRARY = (
+    "Give a library to ortdoctor with `--custom-ops`, and to a session with "
+    "`register_custom_ops_library`."
+)
 
 
 @model_rule("missing-kernel")
@@ -64,11 +68,12 @@ def _runs_where_deployed(names: list[str], evidence: Evidence) -> bool:
 def _remedy(nodes: list[CpuNode], model: Model, evidence: Evidence) -> Remedy:
     names = {node.name for node in nodes}
     lacking = [(graph, node) for graph, node in model.graph.walk() if node.name in names]
-    domains = {node.domain for _, node in lacking}
-    if custom := sorted(domains.difference(_OWN_DOMAINS)):
+    for source in filter(None, (package_of(node.domain, node.op_type) for _, node in lacking)):
+        return Remedy(f"These operators come from {source}. {_NAME_THE_LIBRARY}")
+    if custom := sorted({node.domain for _, node in lacking}.difference(OWN_DOMAINS)):
         return Remedy(
-            f"Register the library that implements {listed_names(custom)} with "
-            "`register_custom_ops_library`, or export with standard operators."
+            f"Find the library that implements {listed_names(custom)}, or export with standard "
+            f"operators. {_NAME_THE_LIBRARY}"
         )
     reasons = {node.reason for node in nodes}
     if reasons == {"type"} and all(_has_doubles(*pair) for pair in lacking):

@@ -29,6 +29,7 @@ class Settings(TypedDict):
     optimization: str
     disabled_optimizers: list[str]
     log_optimizers: bool
+    custom_ops: list[str]
     arena: bool
     dimensions: dict[str, int]
     entries: dict[str, str]
@@ -48,6 +49,8 @@ def _session_options(settings: Settings) -> Any:
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     options.intra_op_num_threads = settings["threads"]
     options.enable_cpu_mem_arena = settings["arena"]
+    for library in settings["custom_ops"]:
+        options.register_custom_ops_library(library)
     for name, size in settings["dimensions"].items():
         options.add_free_dimension_override_by_name(name, size)
     for key, value in settings["entries"].items():
@@ -58,6 +61,10 @@ def _session_options(settings: Settings) -> Any:
         options.enable_profiling = True
         options.profile_file_prefix = settings["profile_to"]
     return options
+
+
+def try_library(library: str) -> None:
+    onnxruntime().SessionOptions().register_custom_ops_library(library)
 
 
 def create(model: str | bytes, folder: str | None, settings: Settings) -> Any:

@@ -73,6 +73,7 @@ def session_code(report: Report, config: SessionConfig) -> Code:
         "engine_folder": _ENGINE_FOLDER if _ENGINE_FOLDER in options.values() else "",
         "plugin": plugin.replace("-", "_") if plugin in packages and plugin.isascii() else "",
         "level": _LEVELS.get(config.optimization),
+        "libraries": [f"./{name}" for name in report.custom_ops],
         "file": model_file(report),
         "outputs": report.model.outputs if report.model else [],
         "warm_ups": _warm_ups(report, config),

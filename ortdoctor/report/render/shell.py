@@ -13,7 +13,7 @@ from ortdoctor.report.render.phrases import command_line
 from ortdoctor.schema.report import Report
 from ortdoctor.words import listed, quoted
 
-_FILE_FLAGS = ("--inputs", "--python", "--baseline", "--expected", "--model")
+_FILE_FLAGS = ("--inputs", "--python", "--custom-ops", "--baseline", "--expected", "--model")
 _MODEL, _OUTPUT = 2, 4  # ortdoctor fix MODEL -o OUTPUT
 
 
@@ -27,14 +27,14 @@ class Shell:
     def line(self, command: Sequence[str]) -> str:
         words = list(command)
         if self.model and self._knows_model(words):
-            writable = os.access(self.model.parent, os.W_OK)
-            output = self.model.with_name(words[_OUTPUT]) if writable else words[_OUTPUT]
-            words[_MODEL], words[_OUTPUT] = str(self.model), str(output)
+            words[_MODEL] = str(self.model)
+            if _writes(words) and os.access(self.model.parent, os.W_OK):
+                words[_OUTPUT] = str(self.model.with_name(words[_OUTPUT]))
             for flag, typed in self.files.items():
                 places = [at + 1 for at, word in enumerate(command[:-1]) if word == flag]
                 for at, value in zip(places, typed, strict=False):
                     words[at] = value
-        for at in (_MODEL, _OUTPUT) if _is_fix(words) else ():
+        for at in (_MODEL, _OUTPUT) if _writes(words) else (_MODEL,) if _is_named(words) else ():
             if words[at].startswith("-"):  # It would be taken for a flag.
                 words[at] = f"./{words[at]}"
         return command_line([*self.program, *words[1:]] if words[:1] == ["ortdoctor"] else words)
@@ -43,17 +43,22 @@ class Shell:
         """Where a command must be run, unless that is the current folder."""
         if self._knows_model(command) or "--sha256" not in command:
             return ""
-        model = command[_MODEL] if _is_fix(command) else command[1]
+        model = command[_MODEL] if _is_named(command) else command[1]
         files = [quoted(file) for flag, file in pairwise(command) if flag in _FILE_FLAGS]
         others = f", and add the path to {listed(files)}" if files else ""
         return f"Run it in the folder that holds {quoted(model)}{others}."
 
     def _knows_model(self, command: Sequence[str]) -> bool:
-        return self.model is not None and _is_fix(command) and command[_MODEL] == self.model.name
+        return self.model is not None and _is_named(command) and command[_MODEL] == self.model.name
 
 
-def _is_fix(command: Sequence[str]) -> bool:
-    return len(command) > _OUTPUT and command[1] == "fix" and command[_OUTPUT - 1] == "-o"
+def _is_named(command: Sequence[str]) -> bool:
+    """It has the form `ortdoctor COMMAND MODEL`."""
+    return len(command) > _MODEL and command[1] in ("check", "fix", "reduce")
+
+
+def _writes(command: Sequence[str]) -> bool:
+    return _is_named(command) and len(command) > _OUTPUT and command[_OUTPUT - 1] == "-o"
 
 
 def reproducing(report: Report) -> list[str]:
