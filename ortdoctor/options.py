@@ -27,8 +27,11 @@ class WorkloadOptions:
     """One entry per scenario."""
     dims: dict[str, int] = field(default_factory=dict)
     input_files: list[Path] = field(default_factory=list)
+    """Each is a file, or a folder of samples."""
     more_dims: list[dict[str, int]] = field(default_factory=list)
     """Each repeats the scenarios, with these sizes in place of `dims`."""
+    expected_files: list[Path] = field(default_factory=list)
+    """None, or one for each input file. Only `check` takes them, so `flags` leaves them out."""
 
     def flags(self) -> list[str]:
         pairs = [
@@ -41,7 +44,7 @@ class WorkloadOptions:
             for dims in (self.dims, *self.more_dims)
             for name, size in dims.items()
         ]
-        pairs += [("--inputs", file.name) for file in self.input_files]
+        pairs += [("--inputs", file.resolve().name) for file in self.input_files]
         return [word for pair in pairs for word in pair]
 
 
@@ -66,4 +69,6 @@ class Options:
         pairs += [("--budget", f"{self.budget_s:g}")] if self.budget_s != default_budget_s else []
         words = [word for pair in pairs for word in pair]
         static = ["--static"] if self.static else []
-        return static + words + self.runtime.library_flags() + self.workload.flags()
+        files = self.workload.expected_files
+        expected = [word for file in files for word in ("--expected", file.resolve().name)]
+        return static + words + self.runtime.library_flags() + self.workload.flags() + expected

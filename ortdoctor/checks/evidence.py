@@ -11,6 +11,7 @@ from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.log import LoggedSession, LogMessage
 from ortdoctor.schema.measurement import Failure, Measurements, Run
+from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import CpuNode, Placement
 
 
@@ -34,6 +35,7 @@ class Evidence:
     environment: Environment | None = None
     runs: list[Run] = field(default_factory=list)
     measurements: Measurements = field(default_factory=Measurements)
+    outputs: OutputChecks | None = None
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = field(default_factory=list)
 

@@ -27,6 +27,13 @@ def add_check_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--static", action="store_true", help="run no inference")
     options.add_runtime_arguments(parser)
     options.add_workload_arguments(parser, CHECK_BUDGET_S)
+    parser.add_argument(
+        "--expected",
+        action="append",
+        type=Path,
+        metavar="DATA",
+        help="the outputs that --inputs should give, in the same forms",
+    )
     add_output_arguments(parser)
 
 
@@ -44,7 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def check_models(arguments: argparse.Namespace, paths: list[Path]) -> int:
     models, folder = _model_files(paths), any(path.is_dir() for path in paths)
-    output = prepare_output(arguments, models, also_read=arguments.inputs or [], from_folder=folder)
+    data = [*(arguments.inputs or []), *(arguments.expected or [])]
+    output = prepare_output(arguments, models, also_read=data, from_folder=folder)
     if not output.several:
         return output.deliver(_check(arguments, models[0]))
     bugs: list[Exception] = []
@@ -82,6 +90,7 @@ def _check(arguments: argparse.Namespace, model: Path) -> Report:
     from ortdoctor.workflows.diagnose import diagnose
 
     keywords = options.keywords(arguments, model)
+    keywords["expected"] = arguments.expected or []
     with terminal_progress() as progress:
         return diagnose(model, static=arguments.static, _progress=progress, **keywords)
 

@@ -36,7 +36,13 @@ def add_workload_arguments(parser: argparse.ArgumentParser, default_budget_s: fl
         metavar="NAME=N",
         help="a free dimension's size; again for the same one adds a scenario",
     )
-    add("--inputs", action="append", type=Path, metavar="FILE.npz", help="real input values")
+    add(
+        "--inputs",
+        action="append",
+        type=Path,
+        metavar="DATA",
+        help="real inputs: an .npz, .npy or .pb file, or a folder of samples",
+    )
     add(
         "--budget",
         type=_seconds,

@@ -25,8 +25,8 @@ class Changes:
 def changes(original: Skeleton, candidate: Skeleton) -> Changes:
     by_content = not _files(candidate) & _files(original)  # Another tool wrote the candidate.
     old, new = _Signer(original, by_content), _Signer(candidate, by_content)
-    known = {(name, old.tensor(t)) for name, t in _constants(original.proto.graph).items()}
-    constants = _constants(candidate.proto.graph)
+    known = {(name, old.tensor(t)) for name, t in stored_constants(original.proto.graph).items()}
+    constants = stored_constants(candidate.proto.graph)
     fresh = {name: t for name, t in constants.items() if (name, new.tensor(t)) not in known}
     signatures = {old.node(node) for node in original.proto.graph.node if not _holds_tensor(node)}
     nodes = [
@@ -54,7 +54,7 @@ def _holds_tensor(node: NodeProto) -> bool:
     return node.op_type == "Constant" and [a.name for a in node.attribute] == ["value"]
 
 
-def _constants(graph: GraphProto) -> dict[str, TensorProto]:
+def stored_constants(graph: GraphProto) -> dict[str, TensorProto]:
     held = {node.output[0]: node.attribute[0].t for node in graph.node if _holds_tensor(node)}
     return held | {tensor.name: tensor for tensor in graph.initializer}
 

@@ -55,7 +55,7 @@ def differences(expected: Sequence[Outputs], actual: Sequence[Outputs]) -> dict[
     found = {}
     for name in expected[0]:
         # A case whose output is all but zero holds only rounding noise.
-        floor = _FAINT * max(_scale(array) for case in expected for array in _arrays(case[name]))
+        floor = _FAINT * max(_scale(array) for case in expected for array in arrays_of(case[name]))
         pairs = zip(expected, actual, strict=True)
         found[name] = max(_difference(old[name], new.get(name), floor) for old, new in pairs)
     return found
@@ -73,7 +73,7 @@ def flat_outputs(cases: Sequence[Outputs]) -> list[str]:
 def _difference(expected: Any, actual: Any, floor: float) -> float:
     if _structure(expected) != _structure(actual):
         return math.inf
-    pairs = zip(_arrays(expected), _arrays(actual), strict=True)
+    pairs = zip(arrays_of(expected), arrays_of(actual), strict=True)
     return max(_array_difference(old, new, floor) for old, new in pairs)
 
 
@@ -107,14 +107,14 @@ def _scale(array: NDArray[Any]) -> float:
     return float(sizes.max(initial=0, where=sizes < MASKED))
 
 
-def _arrays(output: Any) -> Iterator[NDArray[Any]]:
+def arrays_of(output: Any) -> Iterator[NDArray[Any]]:
     """At least one, for a tensor, a sequence, a map or a sequence of maps."""
     for item in output if isinstance(output, list) and output else [output]:
         yield np.asarray([item[key] for key in sorted(item)] if isinstance(item, dict) else item)
 
 
 def _varies(outputs: list[Any]) -> bool:
-    samples = [array.ravel() for output in outputs for array in _arrays(output)]
+    samples = [array.ravel() for output in outputs for array in arrays_of(output)]
     if all(np.array_equal(sample, samples[0]) for sample in samples):
         return False
     values = np.concatenate([s[:: s.size // _SAMPLE_SIZE + 1] for s in samples])

@@ -52,6 +52,11 @@ class Reference:
         judged = [self._judge(name, difference, tolerance) for name, difference in found.items()]
         return max(judged, key=_badness, default=None)
 
+    def nudged_outputs(self, nudge: float) -> Sequence[Outputs]:
+        """With the inputs and biases moved by this share."""
+        nudged = self.variant.with_model(_nudged_vectors(self.variant.model, nudge))
+        return nudged.outputs([_nudged_inputs(case, nudge) for case in self.cases])
+
     def _judge(self, name: str, difference: float, tolerance: Tolerance) -> Comparison:
         if difference <= tolerance.allowed:
             return Comparison("equal", name, difference, tolerance.allowed)
@@ -67,8 +72,7 @@ class Reference:
         """How far each output moves on a nudge to the inputs and biases, or without fusions."""
         if nudge not in self._sensitivities:
             variant, cases = self.variant, self.cases
-            nudged = variant.with_model(_nudged_vectors(variant.model, nudge))
-            probes = [nudged.outputs([_nudged_inputs(case, nudge) for case in cases])]
+            probes = [self.nudged_outputs(nudge)]
             if not variant.by_evaluator:
                 probes.append(variant.with_options(optimization="disabled").outputs(cases))
             moves = [differences(self.outputs, probe) for probe in probes]

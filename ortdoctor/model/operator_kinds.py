@@ -28,3 +28,7 @@ CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 
 
 SHAPE_READERS = ("Shape", "Size", "SequenceLength")
+
+
+# They choose one scale for a whole tensor on each run.
+DYNAMIC_QUANTIZERS = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")

@@ -11,11 +11,11 @@ _SEEDABLE = {
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Bernoulli", "Multinomial"),
 }
-_RANDOM = _SEEDABLE | {"Sampling"}
+RANDOM = _SEEDABLE | {"Sampling"}
 
 
 def is_random(source: Skeleton) -> bool:
-    return any(node.op_type in _RANDOM for node in all_nodes(source.proto.graph.node))
+    return any(node.op_type in RANDOM for node in all_nodes(source.proto.graph.node))
 
 
 def seeded(source: Skeleton) -> Skeleton:

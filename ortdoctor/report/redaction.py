@@ -25,7 +25,7 @@ from ortdoctor.words import QUOTED, quoted
 
 _FILE_SUFFIX = re.compile(
     r"(?:\.(?:fixed|frozen|reduced|float32|optimized|opset\d+))?"
-    r"\.(?:onnx(?:\.data|_data)?|data|npz|json|log|txt|html)$"
+    r"\.(?:onnx(?:\.data|_data)?|data|np[yz]|pb|json|log|txt|html)$"
 )
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
 _ASSIGNMENT = re.compile(r"(.+)(=[\d,x]*)", re.DOTALL)

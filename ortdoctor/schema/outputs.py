@@ -1,7 +1,49 @@
 """What the checks of a model's outputs found."""
 
-from ortdoctor.schema.base import Record
+from typing import Literal
+
+from ortdoctor.schema.base import Name, Operator, Prose, Record
 from ortdoctor.schema.measurement import OptimizationLevel, SessionConfig
+
+
+class PartError(Record):
+    """Slices `start` to `stop - 1` of one axis, which differ in scale from the others."""
+
+    axis: int
+    start: int
+    stop: int
+    error: float
+
+
+class OutputError(Record):
+    """How far one output is from its reference, over all samples."""
+
+    name: Name
+    error: float
+    """The relative L2 error; for integers and text, the share of values that differ."""
+    top1_agreement: float | None = None
+    """For scores, the share of rows with the same highest one."""
+    top5_agreement: float | None = None
+    """The share of rows in which the reference's highest is among the highest five."""
+    cosine: float | None = None
+    """For embeddings, the mean over the rows."""
+    exact: bool = False
+    """It holds integers or text."""
+    largest_difference: float = 0.0
+    worst_sample: Name = ""
+    worst_error: float = 0.0
+    parts: list[PartError] = []
+    mismatch: Prose = ""
+    """Why the values could not be compared, such as another shape. `error` is then 1e30."""
+
+    @property
+    def of_worst_part(self) -> float:
+        return max([self.error, *(part.error for part in self.parts)])
+
+
+class NodeRef(Record):
+    node: Name
+    op_type: Operator
 
 
 class OptimizerCause(Record):
@@ -13,3 +55,109 @@ class OptimizerCause(Record):
     """Disabling these cures it at the original level. Empty if no such set was found."""
     config: SessionConfig
     """The cure, as it was seen to work: without these optimizers, or else at this level."""
+
+
+class OutputFault(Record, kw_only=True):
+    nodes: list[NodeRef] = []
+    """The one at fault comes first. Empty if there was no time to find it."""
+    effect: OutputError | None = None
+    """On the output that it moves most."""
+
+
+class NonFinite(OutputFault, kw_only=True):
+    output: Name
+    value: Literal["NaN", "infinity"]
+    share: float
+    """Of the output's values."""
+    source: Literal["node", "weight", "input", "logarithm", "unknown"] = "unknown"
+    tensor: Name = ""
+    """The weight or the input that holds it."""
+    sample: Name = ""
+    is_float16: bool = False
+    needs_negative_inputs: bool = False
+    """It goes away when the made-up inputs are positive."""
+
+
+class Float16Overflow(OutputFault, kw_only=True):
+    """`nodes` are all that should stay in float32."""
+
+    peak: float
+    """What the first node reaches."""
+    only_unfused: bool
+    """It lies inside normalizations, which a provider that fuses them computes in float32."""
+    error_when_cured: float | None = None
+
+
+class Saturation(OutputFault, kw_only=True):
+    """`nodes` are those whose products saturate, the worst first."""
+
+    layer_error: float
+    """The relative error of the worst one."""
+    on_this_cpu: bool
+
+
+class QuantizationDamage(OutputFault, kw_only=True):
+    kind: Literal["flattened", "clipped"]
+    tensor: Name
+    step: float
+    low: float
+    high: float
+    """`low` to `high` are the tensor's values."""
+    on_any_input: bool
+
+
+class BatchDependence(OutputFault, kw_only=True):
+    dimension: Name
+    rows: int
+    real_inputs: bool
+    surely_a_batch: bool
+    """The dimension is named so, or counts images."""
+
+
+class PaddingDependence(OutputFault, kw_only=True):
+    mask: Name
+    mask_has_no_effect: bool
+
+
+class OptimizerChange(OutputFault, kw_only=True):
+    cause: OptimizerCause
+
+
+class IgnoredInputs(OutputFault, kw_only=True):
+    sample_count: int
+    real_inputs: bool
+    path: Literal["none", "shapes", "values"]
+    """What of the inputs the graph leads to the outputs."""
+
+
+class RepeatedIndices(OutputFault, kw_only=True):
+    lost: int
+    """The updates that another one overwrites."""
+    total: int
+    on_any_input: bool
+    looks_like_a_sum: bool
+    """It writes into zeros that are then added, as PyTorch's `scatter_add` was once exported."""
+
+
+class ExpectedOutputs(Record):
+    errors: list[OutputError]
+    precision: str
+    mismatch: OutputError | None
+    """The worst error that rounding does not explain."""
+
+
+class OutputChecks(Record, omit_defaults=True):
+    """Made on the CPU. A fault that is None was not found, unless `not_checked` lists it."""
+
+    real_inputs: bool
+    sample_count: int
+    expected: ExpectedOutputs | None = None
+    non_finite: NonFinite | None = None
+    ignored_inputs: IgnoredInputs | None = None
+    float16: Float16Overflow | None = None
+    saturation: Saturation | None = None
+    quantization: QuantizationDamage | None = None
+    optimizer: OptimizerChange | None = None
+    batch: BatchDependence | None = None
+    padding: PaddingDependence | None = None
+    scatter: RepeatedIndices | None = None

@@ -12,6 +12,7 @@ from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.log import LoggedSession
 from ortdoctor.schema.measurement import Measurements, Run
 from ortdoctor.schema.model import ModelFacts
+from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import NodeRow, Placement
 
 SCHEMA_VERSION = 1
@@ -48,6 +49,8 @@ class Report(Record, kw_only=True):
     runs: list[Run] = []
     """The first is the unchanged model on the CPU, with default options."""
     measurements: Measurements = msgspec.field(default_factory=Measurements)
+    output_checks: OutputChecks | None = None
+    """None if the outputs were not checked."""
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = []
     environment: Environment | None = None

@@ -31,15 +31,13 @@ def make_options(
     budget: float,
     static: bool = False,
     custom_ops: PathLike | Sequence[PathLike] = (),
+    expected: PathLike | Sequence[PathLike] = (),
 ) -> Options:
     if not isinstance(budget, int | float) or not 0 < budget < math.inf:
         raise OrtDoctorError(f"The budget must be a number of seconds above 0, not {budget!r}.")
     if not isinstance(ort, str | None):  # As a number, 1.20 would read as 1.2.
         raise OrtDoctorError('`ort` takes a release as text, such as "1.22".')
-    if isinstance(inputs, Mapping):
-        raise OrtDoctorError("`inputs` takes files. Write one with numpy.savez(path, **arrays).")
     scenarios = [shapes] if isinstance(shapes, Mapping) else shapes or []
-    files = [inputs] if isinstance(inputs, str | os.PathLike) else inputs or []
     with _expecting('`shapes` takes whole sizes by input name, such as {"x": (1, 3, 48, 320)}.'):
         sizes = [
             {name: tuple(map(_size, s)) for name, s in one.items()} for one in scenarios if one
@@ -55,7 +53,13 @@ def make_options(
         libraries = list(map(Path, named))
     return Options(
         RuntimeOptions(path_of(python, "python") if python else None, ort, install, libraries),
-        WorkloadOptions(sizes, named_sizes, [path_of(file, "inputs") for file in files], more),
+        WorkloadOptions(
+            sizes,
+            named_sizes,
+            _data_paths(inputs, "inputs"),
+            more,
+            _data_paths(expected, "expected"),
+        ),
         known,
         static,
         budget,
@@ -74,6 +78,16 @@ def releases_of(given: str | Sequence[str] | None) -> list[str]:
 def path_of(given: PathLike, argument: str) -> Path:
     with _expecting(f"`{argument}` takes the path of a file, not a {type(given).__name__} object."):
         return Path(given)
+
+
+def _data_paths(given: PathLike | Sequence[PathLike] | None, argument: str) -> list[Path]:
+    if isinstance(given, str | os.PathLike):
+        return [path_of(given, argument)]
+    if isinstance(given, Mapping) or hasattr(given, "shape"):
+        raise OrtDoctorError(
+            f"`{argument}` takes files. Write one with numpy.savez(path, **arrays)."
+        )
+    return [path_of(file, argument) for file in given or []]
 
 
 def check_spelling(model: Path) -> None:

@@ -31,6 +31,7 @@ from ortdoctor.providers.provider import Situation
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.environment import ProviderStatus
 from ortdoctor.schema.measurement import Failure, Run
+from ortdoctor.workflows.checking_outputs import with_output_checks
 from ortdoctor.workflows.scheduler import Scheduler
 from ortdoctor.workload.workload import Case
 
@@ -102,6 +103,7 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     for profile in evidence.measurements.profiles:
         if profile.truncated:
             scheduler.skip("The whole profile", _TRUNCATED, profile.provider)
+    evidence = with_output_checks(evidence, bench, scheduler)
     evidence = _with_studies(evidence, baseline, scheduler)
     command = fix_command(bench.workload.model, evidence)
     known = Known(evidence.placement, evidence.measurements.profiles)

@@ -56,6 +56,7 @@ def build_report(
         node_table=node_table(evidence),
         runs=evidence.runs,
         measurements=evidence.measurements,
+        output_checks=evidence.outputs,
         fix=evidence.fix,
         logs=evidence.logs,
         environment=evidence.environment,

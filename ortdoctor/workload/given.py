@@ -1,17 +1,10 @@
 """Checks --shape, --dim and --inputs against the model."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-
-import numpy as np
 
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.words import listed, listed_names, quoted, shape_text
-
-_SAVE_HINT = "Write it with numpy.savez(path, input_name=array)"
 
 
 def inputs_hint(facts: ModelFacts) -> str:
@@ -32,7 +25,7 @@ def sizes_from_shapes(
     for name, shape in shapes.items():
         if name not in declared:
             problem = f"there is no input {quoted(name)}"
-        elif not _fits(shape, declared[name]):
+        elif not fits(shape, declared[name]):
             problem = f"{quoted(name)} cannot have the shape {shape_text(shape)}"
         else:
             continue
@@ -45,7 +38,7 @@ def sizes_from_shapes(
     }
 
 
-def _fits(shape: Sequence[int], declared: Sequence[int | str | None] | None) -> bool:
+def fits(shape: Sequence[int], declared: Sequence[int | str | None] | None) -> bool:
     if any(size < 0 for size in shape):
         return False
     return declared is None or (
@@ -59,31 +52,3 @@ def check_dims(facts: ModelFacts, dims: Mapping[str, int]) -> None:
     if unknown := [name for name in dims if name not in labels]:
         known = f"It has {listed_names(labels, 8)}." if labels else "All its shapes are fixed."
         raise OrtDoctorError(f"--dim: the model has no dimension {quoted(unknown[0])}. {known}")
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with path.open("rb") as file:
-            archive = np.load(file, allow_pickle=False)
-            if isinstance(archive, np.ndarray):
-                raise OrtDoctorError(f"--inputs: {path} holds one unnamed array. {_SAVE_HINT}.")
-            return {name: np.asarray(archive[name]) for name in archive.files}
-    except OSError as error:
-        reason = error.strerror or error
-        raise OrtDoctorError(f"--inputs: cannot read {path}: {reason}. Check the path.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise OrtDoctorError(
-            f"--inputs: {path} is not an .npz file of plain arrays. {_SAVE_HINT}."
-        ) from error
-
-
-def as_declared(array: np.ndarray, name: str, dtype: np.dtype) -> np.ndarray:
-    """float64 becomes float32 and int32 becomes int64, but floats never become integers."""
-    if not np.can_cast(array.dtype, dtype, "same_kind") and not (
-        array.dtype.kind in "iu" and np.array_equal(array, array.astype(dtype))
-    ):
-        raise OrtDoctorError(
-            f"--inputs: {quoted(name)} holds {array.dtype}, and the model takes {dtype}. "
-            "Convert it with astype."
-        )
-    return array.astype(dtype, copy=False)

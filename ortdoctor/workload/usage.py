@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import ml_dtypes
+import numpy as np
+
 from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.workload.categories import Categories, known_categories
@@ -190,3 +193,12 @@ def required_size(graph: Graph, name: str, index: int) -> int | None:
         if node.op_type in ("LSTM", "GRU", "RNN") and index == 2:
             return weight[-1]
     return None
+
+
+def dtype_of(info: TensorInfo) -> np.dtype:
+    name = element_dtype(info)
+    if name == "string":
+        return np.dtype(object)
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    return np.dtype(getattr(ml_dtypes, name.replace("float8", "float8_"), np.float32))

@@ -6,23 +6,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from ortdoctor.errors import OrtDoctorError
 from ortdoctor.model.graph import Model
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
 from ortdoctor.schema.measurement import Failure, Scenario
 from ortdoctor.schema.model import FreeDimension, TensorInfo
-from ortdoctor.words import quoted, size
+from ortdoctor.words import listed_names, quoted, size
 from ortdoctor.workload import given
+from ortdoctor.workload.samples import Sample, given_samples, read_sample
 from ortdoctor.workload.sizes import choose_sizes, past_tokens, shapes_at
-from ortdoctor.workload.usage import element_dtype, input_usages
+from ortdoctor.workload.usage import dtype_of, input_usages
 from ortdoctor.workload.values import Context, constant_value, describe_values, make_values
 
 MAX_INPUT_BYTES = 1_000_000_000
 IMAGE_STEP = 32
+_HAVE_DEFAULTS = ("state", "mask", "padding", "segments", "positions", "lengths", "sample-rate")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Case:
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     id_limit: int | None = None
     notes: tuple[str, ...] = ()
+    expected: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The outputs that the source framework gave for `arrays`."""
+    label: str = ""
+    """The name of the sample's file."""
 
 
 class Workload:
@@ -51,7 +57,11 @@ class Workload:
         each_dims = (options.dims, *options.more_dims)
         for dims in each_dims:
             given.check_dims(model.facts, dims)
-        cases = [self._file_case(given.read_arrays(p), str(p)) for p in options.input_files]
+        self._dims = options.dims
+        groups = given_samples(model.facts, options)
+        self.samples = [sample for group in groups for sample in group]
+        """All real data. The first sample of each --inputs is also a scenario."""
+        cases = [self.read(group[0]) for group in groups]
         for shapes in options.shapes:
             pinned = given.sizes_from_shapes(model.facts, shapes, "--shape")
             cases.append(Case(pinned, shapes=shapes))
@@ -64,13 +74,35 @@ class Workload:
         result.cases = tuple(cases)
         return result
 
-    def _file_case(self, arrays: dict[str, np.ndarray], path: str) -> Case:
-        shapes = {name: array.shape for name, array in arrays.items()}
-        pinned = given.sizes_from_shapes(self.model.facts, shapes, f"--inputs {path}")
-        for info in self.model.facts.inputs:
-            if info.name in arrays:
-                arrays[info.name] = given.as_declared(arrays[info.name], info.name, _dtype(info))
-        return Case(pinned, shapes=shapes, arrays=arrays)
+    def read(self, sample: Sample) -> Case:
+        """Raises OrtDoctorError if the sample does not fit the model."""
+        data = read_sample(self.model.facts, sample)
+        shapes = {name: array.shape for name, array in data.inputs.items()}
+        pinned = given.sizes_from_shapes(self.model.facts, shapes, f"--inputs {sample.inputs}")
+        case = Case(
+            self._dims | pinned,
+            shapes=shapes,
+            arrays=data.inputs,
+            notes=tuple(data.notes),
+            expected=data.expected,
+            label=sample.inputs.resolve().name,
+        )
+        if sample.expected and (missing := self.made_up(case)):
+            raise OrtDoctorError(
+                f"--expected needs the inputs that gave those outputs, and {sample.inputs} "
+                f"lacks {listed_names(missing)}. Add what is missing."
+            )
+        return case
+
+    def made_up(self, case: Case) -> list[str]:
+        """The inputs that get invented values. A mask of ones or an empty state is no invention."""
+        cached = past_tokens(self.model, self.sizes(case)) > 0
+        return [
+            name
+            for name, usage in self.usages.items()
+            if name not in case.arrays
+            and (cached or not case.arrays or usage.kind not in _HAVE_DEFAULTS)
+        ]
 
     @property
     def scenarios(self) -> list[Scenario]:
@@ -104,7 +136,7 @@ class Workload:
         case = case or self.cases[0]
         shapes, context = self.shapes(case), self._context(case, seed)
         made = [info for info in self.model.facts.inputs if info.name not in case.arrays]
-        total = sum(math.prod(shapes[info.name]) * _dtype(info).itemsize for info in made)
+        total = sum(math.prod(shapes[info.name]) * dtype_of(info).itemsize for info in made)
         if total > MAX_INPUT_BYTES:
             message = f"They would take {size(total)}, and the limit is {size(MAX_INPUT_BYTES)}."
             raise WorkerError(Failure("making the inputs", "memory", message))
@@ -115,7 +147,7 @@ class Workload:
     def _input(
         self, info: TensorInfo, shape: list[int], context: Context, random: np.random.Generator
     ) -> Any:
-        usage, dtype = self.usages[info.name], _dtype(info)
+        usage, dtype = self.usages[info.name], dtype_of(info)
         if info.dtype.startswith("map(string"):
             return {"a": dtype.type(1).item()}
         if info.dtype.startswith("map("):
@@ -177,12 +209,3 @@ def _with_dims(case: Case, dims: Mapping[str, int]) -> Case:
         if case.pinned.get(label, asked) != asked
     )
     return replace(case, pinned={**dims, **case.pinned}, notes=case.notes + overruled)
-
-
-def _dtype(info: TensorInfo) -> np.dtype:
-    name = element_dtype(info)
-    if name == "string":
-        return np.dtype(object)
-    if name in np.sctypeDict:
-        return np.dtype(name)
-    return np.dtype(getattr(ml_dtypes, name.replace("float8", "float8_"), np.float32))

@@ -1,38 +1,15 @@
-"""What a model returns."""
+"""An output that is costly to read."""
 
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.registry import Observation, model_rule, rule
+from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.graph import Model
-from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Remedy
-from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.words import quoted, size
 
 _LARGE_OUTPUT_BYTES = 2_000_000
 _DWARFING_RATIO = 100
-
-
-@rule("provider-output-mismatch")
-def provider_output_mismatch(evidence: Evidence) -> Iterator[Observation]:
-    for run in evidence.runs:
-        if run.outputs_differ and (found := run.output_difference):
-            how = (
-                f"by {found:.2g} times its largest value"
-                if found < UNBOUNDED
-                else "by NaN or infinity"
-            )
-            yield Observation(
-                f"{provider_label(run.provider)} gives wrong results: an output differs from "
-                f"the CPU's {how}.",
-                basis="measured",
-                provider=run.provider,
-                details=[f"Rounding would explain up to {run.output_tolerance:.2g}."],
-                remedy=Remedy(
-                    "Confirm it on real data with `--inputs`, and until then use the CPU."
-                ),
-            )
 
 
 @model_rule("large-output")

@@ -1,0 +1,30 @@
+"""A provider whose outputs are not the CPU's."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.measurement import UNBOUNDED
+
+
+@rule("provider-output-mismatch")
+def provider_output_mismatch(evidence: Evidence) -> Iterator[Observation]:
+    for run in evidence.runs:
+        if run.outputs_differ and (found := run.output_difference):
+            how = (
+                f"by {found:.2g} times its largest value"
+                if found < UNBOUNDED
+                else "by NaN or infinity"
+            )
+            yield Observation(
+                f"{provider_label(run.provider)} gives wrong results: an output differs from "
+                f"the CPU's {how}.",
+                basis="measured",
+                provider=run.provider,
+                details=[f"Rounding would explain up to {run.output_tolerance:.2g}."],
+                remedy=Remedy(
+                    "Confirm it on real data with `--inputs`, and until then use the CPU."
+                ),
+            )

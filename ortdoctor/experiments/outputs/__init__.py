@@ -1,0 +1,1 @@
+"""The experiments on what a model returns. Each finds one kind of fault, and its node."""

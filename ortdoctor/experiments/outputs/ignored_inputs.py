@@ -1,0 +1,69 @@
+"""Finds the node at which different inputs stop making a difference."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain, zip_longest
+from typing import Literal
+
+import numpy as np
+
+from ortdoctor.comparing.metrics import arrays_of, is_float_array
+from ortdoctor.comparing.tracing import in_step
+from ortdoctor.experiments.experiment import Experiment
+from ortdoctor.experiments.outputs.probe import Probe
+from ortdoctor.experiments.outputs.sweep import Sweep
+from ortdoctor.model.graph import Graph, Node
+from ortdoctor.model.operator_kinds import SHAPE_READERS
+from ortdoctor.model.randomness import is_random
+from ortdoctor.ort.session import Feeds
+from ortdoctor.progress import Budget
+from ortdoctor.schema.outputs import IgnoredInputs
+
+
+def trace_ignored_inputs(sweep: Sweep) -> Experiment[IgnoredInputs] | None:
+    probe = sweep.first
+    arrays = [array for value in probe.outputs.values() for array in arrays_of(value)]
+    # Labels are often the same for two inputs, and so is an empty list of detections.
+    has_values = any(is_float_array(array) and array.size for array in arrays)
+    path = _path(probe.graph, probe.feeds)
+    if not sweep.same_outputs or not has_values or is_random(probe.variant.model):
+        return None
+
+    def run(_: Budget) -> IgnoredInputs:
+        search = partial(_last_to_see_a_difference, probe, sweep.same_outputs[0])
+        return IgnoredInputs(
+            nodes=[] if path == "none" else probe.blamed(search),
+            sample_count=max(1, sweep.same_count) + 1,
+            real_inputs=probe.real_inputs and sweep.same_count > 0,
+            path=path,
+        )
+
+    return probe.experiment("outputs that ignore the inputs", run, sessions=0, runs=0)
+
+
+def _path(graph: Graph, inputs: Iterable[str]) -> Literal["none", "shapes", "values"]:
+    reached, by_value = set(inputs), set(inputs)
+    for node in graph.nodes:
+        if not reached.isdisjoint(node.reads()):
+            reached.update(node.outputs)
+        if node.op_type not in SHAPE_READERS and not by_value.isdisjoint(node.reads()):
+            by_value.update(node.outputs)
+    if reached.isdisjoint(graph.outputs):
+        return "none"
+    return "shapes" if by_value.isdisjoint(graph.outputs) else "values"
+
+
+def _last_to_see_a_difference(probe: Probe, other: Feeds, budget: Budget) -> Node | None:
+    parts, pairs = in_step(probe.variant, probe.feeds, other, budget)
+    last = reader_of_shapes = None
+    for one, two in pairs:
+        sources = (
+            zip_longest(arrays_of(one.values[name]), arrays_of(two.values[name]))
+            for name in parts.sources(one.node)
+        )
+        if not all(np.array_equal(*pair) for pair in chain.from_iterable(sources)):
+            if one.node.op_type in SHAPE_READERS:
+                reader_of_shapes = one.node
+            else:
+                last = one.node
+    return last or reader_of_shapes

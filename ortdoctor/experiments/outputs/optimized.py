@@ -1,0 +1,90 @@
+"""Compares the outputs with and without ORT's optimizations."""
+
+from bisect import bisect_left
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+
+import numpy as np
+
+from ortdoctor.comparing.agreement import output_errors
+from ortdoctor.comparing.metrics import Outputs, arrays_of, is_float_array
+from ortdoctor.comparing.parts import Parts
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.rounding import beyond_rounding
+from ortdoctor.comparing.tracing import node_ref, relative_error
+from ortdoctor.comparing.variant import Variant
+from ortdoctor.experiments.experiment import CannotCheck, Experiment
+from ortdoctor.experiments.optimizers import narrow_optimizers
+from ortdoctor.experiments.outputs.probe import Probe
+from ortdoctor.model.graph import Node
+from ortdoctor.ort.process import OrtError, WorkerError
+from ortdoctor.ort.session import Feeds
+from ortdoctor.progress import Budget, OutOfTime
+from ortdoctor.schema.outputs import OptimizerChange, OutputError
+
+_CURED_SHARE = 0.1
+
+
+def compare_unoptimized(probe: Probe) -> Experiment[OptimizerChange | None]:
+    def run(_: Budget) -> OptimizerChange | None:
+        reference = Reference(probe.variant.with_options(optimization="disabled"), [probe.feeds])
+        try:
+            arrays = [a for value in reference.outputs[0].values() for a in arrays_of(value)]
+        except OrtError as error:
+            raise CannotCheck("The model does not run without optimizations.") from error
+        if any(is_float_array(array) and np.isnan(array).any() for array in arrays):
+            return None  # A fused kernel can be the more careful one.
+        errors = output_errors(reference.outputs, [probe.outputs])
+        if (effect := beyond_rounding(errors, reference, probe.rounding)) is None:
+            return None
+        allowed = max(probe.rounding.allowed, _CURED_SHARE * min(1, effect.of_worst_part))
+        return blame_optimizer(
+            probe.parts, probe.feeds, reference.outputs[0], effect, allowed, probe.search_budget
+        )
+
+    return probe.experiment("the optimizations", run, sessions=1, runs=2)
+
+
+def blame_optimizer(
+    parts: Parts, feeds: Feeds, right: Outputs, effect: OutputError, allowed: float, budget: Budget
+) -> OptimizerChange | None:
+    """None if the variant is more than `allowed` from `right` without optimizations too."""
+
+    def passes(variant: Variant) -> bool:
+        errors = output_errors([right], variant.outputs([feeds]))
+        return all(e.of_worst_part <= allowed for e in errors if e.name == effect.name)
+
+    if (cause := narrow_optimizers(parts.variant, passes, budget.share(0.7))) is None:
+        return None
+    found = OptimizerChange(effect=effect, cause=cause)
+    with suppress(WorkerError, OutOfTime):
+        if node := _first_changed(parts, feeds, allowed, budget):
+            found.nodes = [node_ref(node)]
+    return found
+
+
+def _first_changed(parts: Parts, feeds: Feeds, allowed: float, budget: Budget) -> Node | None:
+    """The last node of the shortest start of the graph that the optimizations change.
+
+    Reading each tensor would prevent the very fusion that is at fault.
+    """
+    nodes = parts.nodes
+
+    @cache
+    def is_changed(count: int) -> bool:
+        if not budget.left:
+            raise OutOfTime
+        later = {*parts.graph.outputs, *(n for node in nodes[count:] for n in parts.sources(node))}
+        wanted = [name for node in nodes[:count] for name in parts.results(node) if name in later]
+        right, actual = (parts.compute(wanted, feeds, optimized=on) for on in (False, True))
+        pairs = (zip(arrays_of(right[n]), arrays_of(actual[n]), strict=False) for n in wanted)
+        return any(relative_error(*pair) > allowed for pair in chain.from_iterable(pairs))
+
+    # Layers repeat, so the first is usually near the start, where tests are cheap.
+    high = 1
+    while high < len(nodes) and not is_changed(high):
+        high *= 2
+    counts = range(high // 2 + 1, min(high, len(nodes)) + 1)
+    index = bisect_left(counts, True, key=is_changed)
+    return nodes[counts[index] - 1] if index < len(counts) else None

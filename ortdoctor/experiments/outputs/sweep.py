@@ -1,0 +1,114 @@
+"""Runs every sample once, and notes what the other experiments should look into."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, takewhile, zip_longest
+from typing import Any
+
+import numpy as np
+
+from ortdoctor.comparing.agreement import Tally
+from ortdoctor.comparing.metrics import Outputs, arrays_of, is_float_array
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.experiment import Experiment
+from ortdoctor.experiments.outputs.probe import Probe, output_experiment
+from ortdoctor.ort.process import OrtError
+from ortdoctor.ort.session import Feeds, Session
+from ortdoctor.progress import Budget
+from ortdoctor.schema.measurement import Run
+from ortdoctor.words import quoted
+
+_LEAST_S = 0.5
+
+
+@dataclass
+class Sweep:
+    first: Probe
+    count: int = 1
+    non_finite: Probe | None = None
+    """The first sample that gives NaN, or else the first that gives infinity."""
+    same_outputs: list[Feeds] = field(default_factory=list)
+    """Other inputs, if no sample gave other outputs than the first."""
+    same_count: int = 0
+    expected: Tally = field(default_factory=Tally)
+    furthest: Probe | None = None
+    """The sample that is furthest from what was expected."""
+    failed: Run | None = None
+    """The sweep ends at a sample on which the model fails."""
+
+
+def sweep_samples(bench: Bench, cpu: Run, whole_budget: Budget, share: float) -> Experiment[Sweep]:
+    """The first sample is run if it fits at all, and the others within this share of the time."""
+    workload = bench.workload
+
+    def run(_: Budget) -> Sweep:
+        budget = Budget(max(_LEAST_S, share * whole_budget.left))
+        with bench.named_variant().open() as session:
+            timed, outputs = workload.cases[0], session.outputs(bench.feeds)
+            first = Probe(bench, cpu, timed, bench.feeds, outputs, whole_budget)
+            sweep, varies = Sweep(first), False
+            _note(sweep, first)
+            for sample in takewhile(lambda _: budget.left, workload.samples[1:]):
+                # The search for inputs that run may have narrowed those that the samples lack.
+                case = replace(workload.read(sample), tuned=timed.tuned, id_limit=timed.id_limit)
+                feeds = workload.feeds(case)
+                try:
+                    probe = replace(first, case=case, feeds=feeds, outputs=session.outputs(feeds))
+                except OrtError as error:
+                    note = f"The model fails on {quoted(case.label)}."
+                    shapes = workload.shapes(case)
+                    sweep.failed = Run("cpu", "failed", shapes, failure=error.failure, note=note)
+                    break
+                sweep.count += 1
+                _note(sweep, probe)
+                varies = varies or not _equal(first.outputs, probe.outputs)
+                if not varies and not _equal(first.feeds, probe.feeds):
+                    sweep.same_outputs, sweep.same_count = [feeds], sweep.same_count + 1
+            if varies:
+                sweep.same_outputs = []
+            elif not sweep.same_outputs and budget.left > (cpu.median_ms or 0) / 1000:
+                sweep.same_outputs = list(_made_up_alike(first, session))
+            return sweep
+
+    experiment = output_experiment(cpu, "", run, sessions=1, runs=1)
+    return replace(experiment, cost_s=None) if workload.cases[0].expected else experiment
+
+
+def _made_up_alike(first: Probe, session: Session) -> Iterator[Feeds]:
+    """Made-up inputs of the same shapes, if they give the same outputs."""
+    feeds = first.bench.workload.feeds(replace(first.case, arrays={}), seed=1)
+    with suppress(OrtError):
+        if not _equal(first.feeds, feeds) and _equal(first.outputs, session.outputs(feeds)):
+            yield feeds
+
+
+def _note(sweep: Sweep, probe: Probe) -> None:
+    worst = _non_finite_rank(sweep.non_finite.outputs) if sweep.non_finite else 0
+    if _non_finite_rank(probe.outputs) > worst:
+        sweep.non_finite = probe
+    if expected := probe.case.expected:
+        before = max((error.worst_error for error in sweep.expected.errors), default=-1)
+        actual = {name: _shaped_like(expected[name], probe.outputs[name]) for name in expected}
+        sweep.expected.add(expected, actual, probe.case.label)
+        if max(error.worst_error for error in sweep.expected.errors) > before:
+            sweep.furthest = probe
+
+
+def _shaped_like(expected: np.ndarray, actual: Any) -> Any:
+    """Axes of one element do not count, as the expected outputs may lack the batch's."""
+    if isinstance(actual, np.ndarray) and actual.squeeze().shape == expected.squeeze().shape:
+        return actual.reshape(expected.shape)
+    return actual
+
+
+def _non_finite_rank(outputs: Outputs) -> int:
+    floats = [a for value in outputs.values() for a in arrays_of(value) if is_float_array(a)]
+    if any(np.isnan(array).any() for array in floats):
+        return 2
+    return int(any(np.isinf(array).any() for array in floats))
+
+
+def _equal(first: Outputs, second: Outputs) -> bool:
+    pairs = (zip_longest(arrays_of(first[name]), arrays_of(second[name])) for name in first)
+    return all(np.array_equal(one, other) for one, other in chain.from_iterable(pairs))

@@ -1,0 +1,75 @@
+"""The order of the experiments on the outputs."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.experiment import Experiment
+from ortdoctor.experiments.outputs.damage import find_damage
+from ortdoctor.experiments.outputs.expected import judge_expected
+from ortdoctor.experiments.outputs.ignored_inputs import trace_ignored_inputs
+from ortdoctor.experiments.outputs.neighbours import compare_batched, compare_padded
+from ortdoctor.experiments.outputs.non_finite import trace_non_finite
+from ortdoctor.experiments.outputs.optimized import compare_unoptimized
+from ortdoctor.experiments.outputs.overflow import simulate_float16
+from ortdoctor.experiments.outputs.saturation import find_saturation
+from ortdoctor.experiments.outputs.scatter import find_repeated_indices
+from ortdoctor.experiments.outputs.sweep import Sweep, sweep_samples
+from ortdoctor.schema.outputs import OutputChecks
+from ortdoctor.workflows.scheduler import Scheduler
+
+Fault = TypeVar("Fault")
+
+_SWEEP_SHARE = 0.15
+# Whoever gives the expected outputs has come for this check.
+_EXPECTED_SHARE = 0.6
+_CHECKS_SHARE = 0.35
+
+
+def with_output_checks(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
+    workload, runs = bench.workload, evidence.runs
+    share = _EXPECTED_SHARE if workload.cases[0].expected else _SWEEP_SHARE
+    sweeping = sweep_samples(bench, runs[0], scheduler.budget, share)
+    if (sweep := scheduler.run(sweeping)) is None:
+        return evidence
+    if sweep.failed:
+        scheduler.complete = False
+        runs = [*runs, sweep.failed]
+        scheduler.skip("The outputs of some samples", sweep.failed.note)
+    elif (left := len(workload.samples) - sweep.count) > 0:
+        reason = f"{left:,} of {len(workload.samples):,} did not fit in `--budget`."
+        scheduler.skip("The outputs of some samples", reason)
+    return replace(evidence, runs=runs, outputs=_checks(sweep, scheduler))
+
+
+def _checks(sweep: Sweep, scheduler: Scheduler) -> OutputChecks:
+    budget, probe = scheduler.budget.share(_CHECKS_SHARE), sweep.first
+    late: list[str] = []
+
+    def run(experiment: Experiment[Fault] | None) -> Fault | None:
+        if experiment and (experiment.cost_s or -1) >= budget.left:
+            late.append(experiment.part)
+            return None
+        return scheduler.run(experiment)
+
+    found = OutputChecks(probe.real_inputs, sweep.count, run(judge_expected(sweep)))
+    if sweep.non_finite:
+        found.non_finite = run(trace_non_finite(sweep.non_finite))
+    if found.non_finite and found.non_finite.value == "NaN":
+        probe = sweep.non_finite or probe
+    else:
+        found.ignored_inputs = run(trace_ignored_inputs(sweep))
+    found.float16 = run(simulate_float16(probe))
+    found.saturation = run(find_saturation(probe))
+    found.quantization = run(find_damage(probe))
+    # On such a CPU, the fused kernels are the ones that saturate.
+    if not (found.saturation and found.saturation.on_this_cpu):
+        found.optimizer = run(compare_unoptimized(probe))
+    found.scatter = run(find_repeated_indices(probe))
+    found.batch = run(compare_batched(sweep.first))
+    found.padding = run(compare_padded(sweep.first))
+    if late:
+        reason = f"These did not fit in `--budget`: {'; '.join(late)}."
+        scheduler.skip("Some checks of the outputs", reason)
+    return found

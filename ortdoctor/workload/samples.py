@@ -1,0 +1,155 @@
+"""The real data of --inputs and --expected, fitted to a model one sample at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.options import WorkloadOptions
+from ortdoctor.schema.model import Axis, ModelFacts, TensorInfo
+from ortdoctor.words import counted, listed_names, quoted
+from ortdoctor.workload.data_files import SAVE_HINT, files_of, find_samples, numbered, read_arrays
+from ortdoctor.workload.given import fits, inputs_hint
+from ortdoctor.workload.usage import dtype_of
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Where one sample lies. It holds no data."""
+
+    inputs: Path
+    expected: Path | None = None
+
+
+@dataclass
+class Data:
+    inputs: Arrays = field(default_factory=dict)
+    expected: Arrays = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What had to be adapted."""
+
+
+def given_samples(facts: ModelFacts, options: WorkloadOptions) -> list[list[Sample]]:
+    """Those of each --inputs."""
+    inputs, expected = options.input_files, options.expected_files
+    if expected and len(expected) != len(inputs):
+        raise OrtDoctorError("Give one --expected for each --inputs, which holds its inputs.")
+    names = [info.name for info in (*facts.inputs, *facts.outputs)]
+    groups = []
+    for index, path in enumerate(inputs):
+        found = find_samples(path, names, "--inputs")
+        if not expected:
+            groups.append([Sample(one) for one in found])
+            continue
+        answers = find_samples(expected[index], names, "--expected")
+        if len(answers) != len(found):
+            raise OrtDoctorError(
+                f"--inputs {path} has {counted(len(found), 'sample')}, and --expected "
+                f"{expected[index]} has {len(answers):,}. Give the outputs of each sample."
+            )
+        groups.append([Sample(*pair) for pair in zip(found, answers, strict=True)])
+    return groups
+
+
+def read_sample(facts: ModelFacts, sample: Sample) -> Data:
+    data = _read(facts, sample.inputs, "input", "--inputs")
+    if not data.inputs:
+        raise OrtDoctorError(f"--inputs {sample.inputs} holds no input. {inputs_hint(facts)}")
+    if sample.expected:
+        answers = _read(facts, sample.expected, "output", "--expected")
+        if not answers.expected:
+            raise OrtDoctorError(
+                f"--expected {sample.expected} holds no output. {_outputs_hint(facts)}"
+            )
+        data.expected = answers.expected
+        data.notes += answers.notes
+    for info in facts.inputs:
+        if info.name in data.inputs:
+            data.inputs[info.name] = _fitted(data.inputs[info.name], info, facts, data.notes)
+    return data
+
+
+def _read(facts: ModelFacts, path: Path, kind: str, flag: str) -> Data:
+    """`kind` is what an array is taken for if nothing says whether it is an input or an output."""
+    data = Data()
+    sides = {"input": (facts.inputs, data.inputs), "output": (facts.outputs, data.expected)}
+    for file in files_of(path, flag):
+        arrays = read_arrays(file, flag)
+        side, position = numbered(file) or (kind, None)
+        infos, found = sides[side]
+        other_infos, other_found = sides["output" if side == "input" else "input"]
+        for name, array in arrays.items():
+            if target := _target(name, file, position, arrays, infos):
+                found[target] = array
+                if name not in ("", target):
+                    data.notes.append(f"{quoted(name)} is taken as the {side} {quoted(target)}.")
+            elif any(info.name == (name or file.stem) for info in other_infos):
+                other_found[name or file.stem] = array
+            else:
+                hint = inputs_hint(facts) if side == "input" else _outputs_hint(facts)
+                if name:
+                    raise OrtDoctorError(
+                        f"{flag} {file}: there is no {side} {quoted(name)}. {hint}"
+                    )
+                raise OrtDoctorError(f"{flag}: {file} holds one unnamed array. {SAVE_HINT}. {hint}")
+    return data
+
+
+def _target(
+    name: str,
+    file: Path,
+    position: int | None,
+    arrays: Mapping[str, np.ndarray],
+    infos: Sequence[TensorInfo],
+) -> str | None:
+    names = [info.name for info in infos]
+    if name in names:
+        return name
+    if position is not None:
+        return names[position] if position < len(names) else None
+    if len(arrays) == 1 and file.stem in names:
+        return file.stem
+    if len(arrays) == len(names) == 1:
+        return names[0]
+    in_order = [f"arr_{index}" for index in range(len(names))]  # numpy.savez(path, *arrays)
+    return names[in_order.index(name)] if set(arrays) == set(in_order) else None
+
+
+def _fitted(array: np.ndarray, info: TensorInfo, facts: ModelFacts, notes: list[str]) -> np.ndarray:
+    name, dtype = quoted(info.name), dtype_of(info)
+    batched = any(
+        Axis(info.name, 0) in dimension.axes
+        for dimension in facts.free_dimensions
+        if dimension.role == "batch"
+    )
+    if info.shape and (batched or info.shape[0] == 1) and fits((1, *array.shape), info.shape):
+        array = array[None]
+        notes.append(f"A batch axis was added to {name}.")
+    if array.dtype.name != dtype.name and dtype.kind != "O":
+        notes.append(f"{name} was converted from {array.dtype.name} to {dtype.name}.")
+    return _as_declared(array, name, dtype)
+
+
+def _as_declared(array: np.ndarray, name: str, dtype: np.dtype) -> np.ndarray:
+    """float64 becomes float32 and int32 becomes int64, but floats never become integers."""
+    if dtype.kind == "O":
+        return array.astype(str).astype(object)
+    if array.dtype.kind in "iu" and dtype.kind in "iub":
+        can_convert = np.array_equal(array, array.astype(dtype))
+    else:
+        can_convert = np.can_cast(array.dtype, dtype, "same_kind")
+    if not can_convert:
+        raise OrtDoctorError(
+            f"--inputs: {name} holds {array.dtype}, and the model takes {dtype}. "
+            "Convert it with astype."
+        )
+    with np.errstate(over="ignore"):  # The check of the outputs reports the infinities.
+        return array.astype(dtype, order="C", copy=False)
+
+
+def _outputs_hint(facts: ModelFacts) -> str:
+    return f"The model's outputs are {listed_names((info.name for info in facts.outputs), 8)}."
