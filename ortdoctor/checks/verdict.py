@@ -2,6 +2,7 @@
 
 import re
 
+from ortdoctor.checks.outputs.wording import of_outputs
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
@@ -17,7 +18,8 @@ def verdict(report: Report, *, of_some_rules: bool = False) -> str:
     worst = next((f for f in notable if not f.unasked), next(iter(notable), None))
     if worst:
         sentences = [_of_this_cpu(report) if worst.unasked else "", _first_sentence(worst)]
-        return " ".join(filter(None, [*sentences, _of_unchecked_providers(report)]))
+        outputs = "" if worst.severity == "error" else of_outputs(report)
+        return " ".join(filter(None, [*sentences, _of_unchecked_providers(report), outputs]))
     if report.kind == "env":
         return _of_environment(report)
     if report.kind == "triage":
@@ -25,7 +27,7 @@ def verdict(report: Report, *, of_some_rules: bool = False) -> str:
         rest = "nothing that costs real time" if read else "hold neither placement nor times"
         text = f"These files show no known error, and {rest}."
     else:
-        text = _of_healthy_model(report)
+        text = f"{_of_healthy_model(report)} {of_outputs(report)}".strip()
     return f"By the rules that are turned on: {continued(text)}" if of_some_rules else text
 
 

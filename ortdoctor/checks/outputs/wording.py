@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.schema.outputs import NodeRef, OutputError, OutputFault, PartError
-from ortdoctor.words import continued, quoted
+from ortdoctor.schema.report import Report
+from ortdoctor.words import continued, counted, quoted
 
 CONFIRM = "The inputs were made up: confirm it with `--inputs`."
 
@@ -79,3 +80,22 @@ def names_of(fault: OutputFault) -> list[str]:
 
 def advice(text: str, *, is_certain: bool) -> str:
     return text if is_certain else f"{text} {CONFIRM}"
+
+
+def of_outputs(report: Report) -> str:
+    """The verdict's sentence on whether the outputs were checked, and against what."""
+    if report.kind != "check":
+        return ""
+    if not (checks := report.output_checks):
+        return "Its outputs were not checked."
+    if not checks.real_inputs:
+        return "Its outputs were checked on made-up inputs only."
+    samples = counted(checks.sample_count, "real sample")
+    if not checks.expected:
+        return f"Its outputs were checked on {samples}, with no expected values."
+    worst = max(error.of_worst_part for error in checks.expected.errors)
+    if worst >= UNBOUNDED:
+        return f"Its outputs could not be compared with the expected ones on {samples}."
+    if not worst:
+        return f"Its outputs equal the expected ones on {samples}."
+    return f"Its outputs are within {percent(worst)} of the expected ones on {samples}."
