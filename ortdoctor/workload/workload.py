@@ -61,7 +61,7 @@ class Workload:
         groups = given_samples(model.facts, options)
         self.samples = [sample for group in groups for sample in group]
         """All real data. The first sample of each --inputs is also a scenario."""
-        cases = [self.read(group[0]) for group in groups]
+        cases = [self._as_given(group[0]) for group in groups]
         for shapes in options.shapes:
             pinned = given.sizes_from_shapes(model.facts, shapes, "--shape")
             cases.append(Case(pinned, shapes=shapes))
@@ -76,11 +76,14 @@ class Workload:
 
     def read(self, sample: Sample) -> Case:
         """Raises OrtDoctorError if the sample does not fit the model."""
+        return _with_dims(self._as_given(sample), self._dims)
+
+    def _as_given(self, sample: Sample) -> Case:
         data = read_sample(self.model.facts, sample)
         shapes = {name: array.shape for name, array in data.inputs.items()}
         pinned = given.sizes_from_shapes(self.model.facts, shapes, f"--inputs {sample.inputs}")
         case = Case(
-            self._dims | pinned,
+            pinned,
             shapes=shapes,
             arrays=data.inputs,
             notes=tuple(data.notes),

@@ -28,6 +28,8 @@ def test_the_model_is_profiled_on_realistic_inputs(tmp_path, name):
     budget = ("--budget", "5") if shape else ()
     report = json_report(corpus_model(name), "--html", *budget, cwd=tmp_path)
     assert (report["model"]["node_count"], report["model"]["conv_count"]) == (nodes, convs)
+    assert report["output_checks"]
+    assert [finding for finding in report["findings"] if finding["severity"] == "error"] == []
     run = report["runs"][0]
     assert run["status"] == "ok"
     first = run["shapes"][report["model"]["inputs"][0]["name"]]

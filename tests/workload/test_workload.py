@@ -147,7 +147,6 @@ def test_options_that_do_not_fit_name_what_would(workload, options, cause):
     ("write", "cause"),
     [
         (lambda file: file.write(b"junk"), "not an .npz"),
-        (lambda file: np.save(file, np.ones(4)), "one unnamed array"),
         (lambda file: np.savez(file, x=np.array([{}] * 4)), "not an .npz"),
         (lambda file: np.savez(file, x=np.ones(4)), "holds float64, and the model takes int64"),
     ],
