@@ -84,7 +84,7 @@ class _Sums:
         old, new = old.astype(np.float64), new.astype(np.float64)
         hidden = _hidden_alike(old, new)
         if not (np.isfinite(old) & np.isfinite(new) | hidden).all():
-            raise _Mismatch("NaN or infinity stands against another value.")
+            raise _Mismatch("A NaN or an infinity stands against another value.")
         if old.size and old.ndim:
             self._add_ranks(name, old, new)
         if hidden.any():

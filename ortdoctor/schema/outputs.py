@@ -94,6 +94,7 @@ class Saturation(OutputFault, kw_only=True):
     layer_error: float
     """The relative error of the worst one."""
     on_this_cpu: bool
+    cure: SessionConfig
 
 
 class QuantizationDamage(OutputFault, kw_only=True):

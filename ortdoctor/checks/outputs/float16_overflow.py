@@ -21,8 +21,8 @@ def float16_overflow(evidence: Evidence) -> Iterator[Observation]:
     ]
     severity: Severity = "error" if real and evidence.providers != ("cpu",) else "warning"
     if found.only_unfused:
-        severity = "note"
-        details.append("A provider that fuses the normalization is not affected.")
+        severity = "warning"
+        details.append("A provider that fuses the normalization may not be affected.")
     cure = f"Convert again, with the {counted(len(found.nodes), 'listed node')} left in float32."
     if found.error_when_cured is not None:
         cure += f" In the simulation, that leaves an error of {percent(found.error_when_cured)}."

@@ -5,26 +5,25 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.outputs.wording import advice, change, details_of, names_of, percent, the_node
 from ortdoctor.checks.registry import Observation, rule
-from ortdoctor.comparing.rounding import QUANTIZED
-from ortdoctor.experiments.outputs.saturation import EXACT_PRODUCTS
 from ortdoctor.schema.finding import Remedy, Severity
 from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.words import counted
 
-_NEGLIGIBLE = 1e-3
+_NEGLIGIBLE, _NOTABLE, _SEVERE = 1e-3, 0.01, 0.25
 
 
 @rule("int8-saturation")
 def int8_saturation(evidence: Evidence) -> Iterator[Observation]:
     if not evidence.outputs or not (found := evidence.outputs.saturation) or not found.effect:
         return
-    if min(found.layer_error, found.effect.of_worst_part) < _NEGLIGIBLE:
+    # One flipped rounding flips others, so the output alone would overstate a slight fault.
+    if (least := min(found.layer_error, found.effect.of_worst_part)) < _NEGLIGIBLE:
         return
     real = evidence.outputs.real_inputs
-    severity: Severity = "note"
+    severity: Severity = "warning" if least > _NOTABLE else "note"
     # A changed shape can come from any small change, as when one box more passes a threshold.
-    if QUANTIZED.allowed < found.effect.of_worst_part < UNBOUNDED:
-        severity = "error" if real else "warning"
+    if real and least > _NOTABLE and _SEVERE < found.effect.of_worst_part < UNBOUNDED:
+        severity = "error"
     if found.on_this_cpu:
         where, how = "On this CPU, which lacks VNNI,", "It was measured against exact products."
     else:
@@ -45,6 +44,6 @@ def int8_saturation(evidence: Evidence) -> Iterator[Observation]:
             *details_of(found.effect),
         ],
         nodes=names_of(found),
-        remedy=Remedy(advice(cure, is_certain=real), config=EXACT_PRODUCTS),
+        remedy=Remedy(advice(cure, is_certain=real), config=found.cure),
         cost=1e5 if severity != "note" else 1.5,
     )

@@ -27,7 +27,7 @@ from ortdoctor.progress import Budget
 from ortdoctor.schema.measurement import SessionConfig
 from ortdoctor.schema.outputs import Saturation
 
-EXACT_PRODUCTS = SessionConfig(entries={"session.x64quantprecision": "1"})
+_EXACT = {"session.x64quantprecision": "1"}
 
 
 def find_saturation(probe: Probe) -> Experiment[Saturation | None] | None:
@@ -47,9 +47,7 @@ def find_saturation(probe: Probe) -> Experiment[Saturation | None] | None:
         if not layers:
             return None
         if here:
-            [exact] = probe.variant.with_options(entries=EXACT_PRODUCTS.entries).outputs(
-                [probe.feeds]
-            )
+            [exact] = probe.variant.with_options(entries=_EXACT).outputs([probe.feeds])
             errors = output_errors([exact], [probe.outputs])
         else:
             errors = output_errors([parts.compute(list(simulated), probe.feeds)], [simulated])
@@ -59,6 +57,7 @@ def find_saturation(probe: Probe) -> Experiment[Saturation | None] | None:
             effect=worst_error(errors),
             layer_error=layers[worst_first[0]],
             on_this_cpu=here,
+            cure=SessionConfig(entries=dict(_EXACT)),
         )
 
     return probe.experiment("int8 saturation", run, sessions=2, runs=RUNS_PER_WALK)
