@@ -34,6 +34,7 @@ def choose_sizes(
         d.label: batch if d.role == "batch" else _default_size(model, usages, d) for d in dimensions
     }
     sizes |= given
+    sizes |= _cache_under_mask(model, usages, sizes, given)
     for label in sizes.keys() - given.keys():
         if (total := _stated_sum(label, sizes)) is not None:
             sizes[label] = total
@@ -43,6 +44,22 @@ def choose_sizes(
             if masks and dimension.role == "length" and dimension.label not in given:
                 sizes[dimension.label] = total
     return sizes
+
+
+def _cache_under_mask(
+    model: Model, usages: Mapping[str, Usage], sizes: Mapping[str, int], given: Mapping[str, int]
+) -> dict[str, int]:
+    """A given mask covers the cached tokens and the new ones, so it settles the cache's length."""
+    dimensions, total = model.facts.free_dimensions, _total_tokens(model, usages, sizes)
+    masks = [
+        given[d.label]
+        for d in dimensions
+        if d.label in given and all(a.index and _is_decoder_mask(a.input, usages) for a in d.axes)
+    ]
+    if total is None or len(masks) != 1:
+        return {}
+    past = max(0, masks[0] - (total - past_tokens(model, sizes)))
+    return {d.label: past for d in dimensions if d.role == "past" and d.label not in given}
 
 
 def shapes_at(model: Model, usages: Mapping[str, Usage], sizes: Mapping[str, int]) -> Shapes:

@@ -101,6 +101,17 @@ def test_an_unnamed_array_does_not_choose_between_two_inputs(read, tmp_path):
         read(TWO, tmp_path / "a.npy")
 
 
+def test_a_prompt_without_a_cache_gets_an_empty_one(tmp_path):
+    text = """g (int64[1,new] input_ids, int64[1,total] attention_mask,
+        float[1,2,past_sequence_length,4] "past_key_values.0.key")
+        => (float[1,2,total,4] "present.0.key") {}"""
+    ones = np.ones((1, 9), np.int64)
+    folder = write_samples(tmp_path / "in", [{"input_ids": ones, "attention_mask": ones}])
+    workload = Workload(described(parse(text), tmp_path), WorkloadOptions(input_files=[folder]))
+    assert workload.feeds()["past_key_values.0.key"].shape == (1, 2, 0, 4)
+    assert workload.made_up(workload.cases[0]) == []
+
+
 class Marker:
     def __init__(self, path):
         self.path = path
