@@ -7,6 +7,7 @@ from ortdoctor.experiments.profiles.hotspots import RunDetails
 from ortdoctor.model.graph import Graph, Model
 from ortdoctor.options import Options
 from ortdoctor.releases import Limits, Release, release_of
+from ortdoctor.schema.causes import Diagnosis, SizeLimit
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.log import LoggedSession, LogMessage
@@ -36,6 +37,8 @@ class Evidence:
     runs: list[Run] = field(default_factory=list)
     measurements: Measurements = field(default_factory=Measurements)
     outputs: OutputChecks | None = None
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    size_limits: list[SizeLimit] = field(default_factory=list)
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = field(default_factory=list)
 
@@ -45,9 +48,13 @@ class Evidence:
 
     @cached_property
     def failures(self) -> dict[str, Failure]:
-        """For each provider on which a session or a run failed here, the first failure."""
+        """For each provider, the first failure here of which no experiment found the cause."""
         found = {run.provider: run.failure for run in reversed(self.runs) if run.failure}
-        return found | ({"cpu": self.load_failure} if self.load_failure else {})
+        found |= {"cpu": self.load_failure} if self.load_failure else {}
+        return {name: one for name, one in found.items() if not self.diagnosis_of(one).has_cause}
+
+    def diagnosis_of(self, failure: Failure) -> Diagnosis:
+        return next((one for one in self.diagnoses if one.failure is failure), Diagnosis(failure))
 
     @property
     def release(self) -> Release | None:

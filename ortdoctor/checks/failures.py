@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from ortdoctor.checks.causes.limits import where
+from ortdoctor.checks.causes.unexplained import next_step
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import EXPLAINED, explains
 from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.model.operand_shapes import misfits
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
@@ -50,7 +53,12 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
     shapes = listed([f"{quoted(name)} {shape_text(shape)}" for name, shape in run.shapes.items()])
     whose = "the inputs that ortdoctor chose" if guessed else "these inputs"
     advice = _ADVICE[failure.kind]
-    if (kind := meaning_of(failure).kind) in EXPLAINED and kind != "reshape":
+    diagnosis = evidence.diagnosis_of(failure)
+    command: list[str] = []
+    is_faulty = evidence.model is not None and any(misfits(evidence.model.graph))
+    if is_explained := diagnosis.has_cause or is_faulty:
+        advice = "Another finding gives the cause, and what to do."
+    elif (kind := meaning_of(failure).kind) in EXPLAINED and kind != "reshape":
         guessed = False
         if failure.kind == "error":
             advice = f"The finding `{EXPLAINED[kind]}` gives the cause, and what to do."
@@ -59,10 +67,11 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
     elif run.provider != "cpu" and failure.kind == "timeout":
         start_up = get_provider(run.provider).first_run_work
         advice = f"The same inputs run on the CPU. Raise `--budget` for its start-up. {start_up}"
-    elif failure.kind == "error" and _leaves_nothing_to_guess(evidence):
-        guessed = False
-        advice = "The inputs have the declared shapes, so the model is most likely faulty. "
-        advice += "Export it again, or try real values with `--inputs`."
+    elif run.provider == "cpu" and failure.kind in ("error", "crash") and evidence.model:
+        guessed = guessed and not _leaves_nothing_to_guess(evidence)
+        if not guessed or failure.kind == "crash":
+            remedy = next_step(diagnosis, evidence.model, evidence)
+            advice, command = remedy.advice, remedy.command
     own = [other for other in evidence.runs if other.provider == run.provider]
     failing = [str(number) for number, other in enumerate(own, 1) if other.failure]
     result = ", so the model was not timed"
@@ -70,15 +79,19 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
         which = "scenario" if len(failing) == 1 else "scenarios"
         result = f" in {which} {listed(failing, 8)} of {len(own)}"
         result += f" ({shapes})" if shapes and len(failing) == 1 else ""
+    outcome = _OUTCOMES[failure.kind]
+    outcome += f" at {where(diagnosis.culprit)}" if diagnosis.culprit else ""
     return Observation(
-        f"On {provider_label(run.provider)}, {failure.stage} {_OUTCOMES[failure.kind]}{result}.",
+        f"On {provider_label(run.provider)}, {failure.stage} {outcome}{result}.",
         basis="measured",
         # Inputs that we made up may be the only thing wrong.
-        severity="note" if guessed and failure.kind == "error" else None,
+        severity="note" if is_explained or (guessed and failure.kind == "error") else None,
+        minor=is_explained,
         provider=run.provider,
         details=[f"It was given {whose}: {shapes}."] if shapes else [],
+        nodes=[diagnosis.culprit.node] if diagnosis.culprit else [],
         quote=failure.message,
-        remedy=Remedy(advice.strip()),
+        remedy=Remedy(advice.strip(), command),
         cost=_BELOW_ITS_CAUSE,
     )
 

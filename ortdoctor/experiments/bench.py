@@ -30,6 +30,8 @@ class Bench:
     workload: Workload
     options: Options
     progress: Progress
+    cure: SessionConfig | None = None
+    """What must be turned off for the model to run at all."""
 
     @property
     def facts(self) -> ModelFacts:
@@ -50,7 +52,8 @@ class Bench:
         timeout_s = timeout_s or max(_MIN_TIMEOUT_S, self.options.budget_s)
         timeout_s += self.facts.file_bytes / _SLOWEST_DISK_BYTES_PER_S
         path = None if self.file.names_escaped else self.file.path
-        return Variant(self.worker, self.file.skeleton, config or SessionConfig(), timeout_s, path)
+        config = (config or SessionConfig()).without(self.cure)
+        return Variant(self.worker, self.file.skeleton, config, timeout_s, path)
 
     def named_variant(self, config: SessionConfig | None = None) -> Variant:
         """With a name for each node, as a profile or a placement needs."""

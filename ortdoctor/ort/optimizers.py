@@ -36,8 +36,15 @@ _APPLIED = re.compile(r"GraphTransformer (\w+) modified: ([01]) with status: (OK
 
 
 def logged_optimizers(log: str) -> dict[str, bool]:
-    """Those that a session's log names, and whether each changed the graph or failed."""
+    """Those that a session's log names, and whether each changed the graph or failed.
+
+    They come in the order of their last change. Where several are needed for a fault, the last
+    one makes it, and the others only prepare the graph.
+    """
     acted: dict[str, bool] = {}
     for name, modified, succeeded in _APPLIED.findall(log):
-        acted[name] = acted.get(name, False) or modified == "1" or not succeeded
+        if modified == "1" or not succeeded:
+            acted.pop(name, None)
+            acted[name] = True
+        acted.setdefault(name, False)
     return acted

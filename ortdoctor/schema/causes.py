@@ -1,6 +1,8 @@
 """What experiments found out about the limits of a model, and about why it fails."""
 
 from ortdoctor.schema.base import Foreign, Name, Operator, Record
+from ortdoctor.schema.measurement import Failure
+from ortdoctor.schema.outputs import OptimizerCause
 
 
 class Culprit(Record):
@@ -11,6 +13,8 @@ class Culprit(Record):
     constant: Name = ""
     """The constant whose size sets the limit, if one does."""
     constant_size: int = 0
+    is_table: bool = False
+    """That size is the length of one of its axes, and not a value that it holds."""
 
 
 class SizeLimit(Record):
@@ -60,3 +64,34 @@ class OtherRelease(Record):
 
     ort_version: str
     works: bool
+
+
+class Diagnosis(Record):
+    """A load or a run that failed, and what came of changing one thing at a time."""
+
+    failure: Failure
+    provider: str = "cpu"
+    loads: bool = True
+    optimizer: OptimizerCause | None = None
+    releases: list[OtherRelease] = []
+    values: BadValues | None = None
+    limits: list[SizeLimit] = []
+    """Those that the inputs break."""
+    working_sizes: dict[Name, int] = {}
+    """The nearest sizes that were seen to run together, by the labels of the dimensions."""
+    repair: str = ""
+    """The id of a fix after which the model takes these inputs."""
+    culprit: Culprit | None = None
+    """The node that fails, if nothing else was found."""
+
+    @property
+    def working_release(self) -> str | None:
+        return next((other.ort_version for other in self.releases if other.works), None)
+
+    @property
+    def blames_runtime(self) -> bool:
+        return bool(self.optimizer or self.working_release)
+
+    @property
+    def has_cause(self) -> bool:
+        return bool(self.blames_runtime or self.values or self.limits)

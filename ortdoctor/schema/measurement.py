@@ -1,6 +1,6 @@
 """What was run, and what it cost."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -45,6 +45,14 @@ class SessionConfig(Record, omit_defaults=True):
     """For add_session_config_entry."""
     disabled_optimizers: list[str] = []
     """ORT's own names for them, such as "ConstantFolding"."""
+
+    def without(self, cure: "SessionConfig | None") -> "SessionConfig":
+        """Less the optimizations that `cure` turns off for the same provider."""
+        if cure is None or cure.provider != self.provider:
+            return self
+        level = min(self.optimization, cure.optimization, key=get_args(OptimizationLevel).index)
+        names = sorted({*self.disabled_optimizers, *cure.disabled_optimizers})
+        return msgspec.structs.replace(self, optimization=level, disabled_optimizers=names)
 
 
 class Failure(Record):

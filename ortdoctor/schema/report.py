@@ -6,6 +6,7 @@ import msgspec
 
 from ortdoctor.schema.base import Argument, Name, Prose, Record
 from ortdoctor.schema.baseline import BaselineComparison
+from ortdoctor.schema.causes import Diagnosis, SizeLimit
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.finding import Finding, NotChecked
 from ortdoctor.schema.fix import FixOutcome
@@ -47,10 +48,13 @@ class Report(Record, kw_only=True):
     node_table: list[NodeRow] = []
     """Up to 10,000 nodes, of which those that fall back or take the most time come first."""
     runs: list[Run] = []
-    """The first is the unchanged model on the CPU, with default options."""
+    """The first is the unchanged model on the CPU, with default options, less any that fail."""
     measurements: Measurements = msgspec.field(default_factory=Measurements)
     output_checks: OutputChecks | None = None
     """None if the outputs were not checked."""
+    diagnoses: list[Diagnosis] = []
+    size_limits: list[SizeLimit] = []
+    """What was found by trying other sizes on a model that runs."""
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = []
     environment: Environment | None = None

@@ -66,7 +66,7 @@ def diagnose(
 def _reason_not_to_run(found: Examination) -> str | None:
     if found.options.static:
         return "`--static` runs no inference."
-    if found.model.defects or found.assessment.load_failure:
+    if found.model.defects:
         return "The model does not load."
     return None if found.worker else "There is no runtime that works."
 

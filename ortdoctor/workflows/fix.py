@@ -33,12 +33,16 @@ from ortdoctor.workflows.arguments import (
     releases_of,
 )
 from ortdoctor.workflows.examine import Examination, examine, started_worker
-from ortdoctor.workflows.measuring import Baseline, time_scenarios, with_baseline
+from ortdoctor.workflows.measuring import Baseline, diagnosed, time_scenarios, with_baseline
 from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
 
 _MEASURING_SHARE = 0.15
 _PROFILING_SHARE = 0.4  # It takes only what it needs, and tells which rewrites are worth a race.
+_RUNS_ONLY_WITH_CURE = (
+    "The original runs only with some of ORT's optimizations off, so both models were run that "
+    "way. `ortdoctor check` says whether the result needs that too."
+)
 
 
 def fix(
@@ -151,6 +155,8 @@ def _fix(
     profiled = None
     if loads:
         baseline = time_scenarios(bench, scheduler, _MEASURING_SHARE)
+    if loads and not baseline.load_failure and baseline.runs[0].failure:
+        baseline = diagnosed(baseline, scheduler, _MEASURING_SHARE)
     if loads and baseline.runs[0].status != "ok":
         scheduler.skip("Speed", "The model did not run.")
     elif loads and request.rewrites:
@@ -170,6 +176,8 @@ def _fix(
         pipeline.refuse(refusal)
     if pipeline.cut_short and pipeline.outcome.status != "refused":
         pipeline.outcome.warnings.append(_cut_short(scheduler.budget.left, found.options.budget_s))
+    if baseline.bench.cure and pipeline.outcome.status != "refused":
+        pipeline.outcome.warnings.append(_RUNS_ONLY_WITH_CURE)
     settled = baseline._replace(bench=replace(bench, workload=pipeline.workload))
     return replace(with_baseline(static, settled, profiled, scheduler), fix=pipeline.outcome)
 

@@ -19,6 +19,7 @@ from ortdoctor.experiments.devices import (
     time_on_device,
     with_results,
 )
+from ortdoctor.experiments.failures.sizes import probe_sizes
 from ortdoctor.experiments.profiles.hotspots import RunDetails
 from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
 from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
@@ -29,9 +30,11 @@ from ortdoctor.placement.measured import measured_placement
 from ortdoctor.progress import Budget
 from ortdoctor.providers.provider import Situation
 from ortdoctor.providers.registry import provider_label
+from ortdoctor.schema.causes import Diagnosis
 from ortdoctor.schema.environment import ProviderStatus
 from ortdoctor.schema.measurement import Failure, Run
 from ortdoctor.workflows.checking_outputs import with_output_checks
+from ortdoctor.workflows.failing import find_cause, find_cause_on_device, is_worth_experiments
 from ortdoctor.workflows.scheduler import Scheduler
 from ortdoctor.workload.workload import Case
 
@@ -53,6 +56,7 @@ class Baseline(NamedTuple):
     runs: list[Run]
     """On the CPU, one for each case unless the model does not load."""
     load_failure: Failure | None = None
+    diagnoses: tuple[Diagnosis, ...] = ()
 
 
 def time_scenarios(bench: Bench, scheduler: Scheduler, share: float = 1.0) -> Baseline:
@@ -70,6 +74,21 @@ def time_scenarios(bench: Bench, scheduler: Scheduler, share: float = 1.0) -> Ba
     return Baseline(replace(bench, workload=bench.workload.with_cases(cases)), runs)
 
 
+def diagnosed(baseline: Baseline, scheduler: Scheduler, share: float = 1.0) -> Baseline:
+    """With the causes of its failures. If an optimizer is one, it is timed anew without that."""
+    bench, load_failure, found = baseline.bench, baseline.load_failure, list(baseline.diagnoses)
+    for case, run in zip(bench.workload.cases, baseline.runs, strict=False):
+        if not (run.failure and is_worth_experiments(run.failure)):
+            continue
+        tried = Case() if load_failure else case  # So that no second fault hides the first.
+        found.append(find_cause(bench, tried, run.failure, scheduler, loads=not load_failure))
+        if (cause := found[-1].optimizer) and not bench.cure:
+            again = time_scenarios(replace(bench, cure=cause.config), scheduler, share)
+            again = diagnosed(again._replace(diagnoses=(found[-1],)), scheduler, share)
+            return again._replace(load_failure=load_failure)
+    return baseline._replace(diagnoses=tuple(found))
+
+
 def with_baseline(
     static: Evidence, baseline: Baseline, profiled: CpuProfile | None, scheduler: Scheduler
 ) -> Evidence:
@@ -82,6 +101,7 @@ def with_baseline(
     return replace(
         static,
         runs=baseline.runs,
+        diagnoses=list(baseline.diagnoses),
         load_failure=baseline.load_failure or static.load_failure,
         executed=profiled.executed if profiled else None,
         details=profiled.details if profiled else RunDetails(),
@@ -91,11 +111,16 @@ def with_baseline(
 
 def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     """The evidence with the records of every experiment that fits in the time."""
-    baseline = time_scenarios(bench, scheduler)
-    scheduler.complete &= not any(run.failure for run in baseline.runs)
+    if refusal := static.load_failure:
+        baseline = Baseline(bench, [Run("cpu", "failed", failure=refusal)], refusal)
+    else:
+        baseline = time_scenarios(bench, scheduler)
+    baseline = diagnosed(baseline, scheduler)
+    failures = filter(None, (run.failure for run in baseline.runs))
+    scheduler.complete &= all(one is refusal and one.kind == "error" for one in failures)
     bench, cpu = baseline.bench, baseline.runs[0]
     if cpu.status != "ok":
-        scheduler.skip("Speed", "The model did not run.")
+        scheduler.skip("Speed", "The model does not load." if refusal else "The model did not run.")
         return with_baseline(static, baseline, None, scheduler)
     profiled = scheduler.run(profile_cpu(bench, cpu))
     evidence = with_baseline(static, baseline, profiled, scheduler)
@@ -108,11 +133,12 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     command = fix_command(bench.workload.model, evidence)
     known = Known(evidence.placement, evidence.measurements.profiles)
     trying = preview_fixes(bench, cpu, known, command)
-    preview = scheduler.run(trying)
+    preview = None if baseline.load_failure else scheduler.run(trying)
     if preview and not preview.is_conclusive:
         scheduler.skip(trying.subject, trying.if_late, trying.provider)
+    evidence = replace(evidence, size_limits=scheduler.run(probe_sizes(bench, cpu)) or [])
     found = msgspec.structs.replace(evidence.measurements, busy_share=scheduler.busy_share)
-    found.best_config = best_config(bench.facts, evidence.runs, found)
+    found.best_config = best_config(bench.facts, evidence.runs, found).without(bench.cure)
     return replace(evidence, measurements=found, fix=preview.outcome if preview else None)
 
 
@@ -140,6 +166,13 @@ def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evi
                 predicted=evidence.placement.get(run.provider),
             )
     found = msgspec.structs.replace(evidence.measurements, profiles=profiles)
+    diagnoses = [
+        find_cause_on_device(bench, run.failure, run.provider, scheduler)
+        for run in devices
+        if run.provider not in scheduler.unasked and not run.fell_back
+        if run.failure and is_worth_experiments(run.failure)
+    ]
+    evidence = replace(evidence, diagnoses=evidence.diagnoses + diagnoses)
     return replace(evidence, runs=evidence.runs + devices, placement=placement, measurements=found)
 
 

@@ -57,6 +57,8 @@ def build_report(
         runs=evidence.runs,
         measurements=evidence.measurements,
         output_checks=evidence.outputs,
+        diagnoses=evidence.diagnoses,
+        size_limits=evidence.size_limits,
         fix=evidence.fix,
         logs=evidence.logs,
         environment=evidence.environment,

@@ -24,7 +24,8 @@ _NAME_THE_LIBRARY = (
 @model_rule("missing-kernel")
 def missing_kernel(model: Model, evidence: Evidence) -> Iterator[Observation]:
     failure, nodes = evidence.load_failure, evidence.missing_kernels
-    if evidence.optimized or _too_new(model, evidence):
+    diagnosis = evidence.diagnosis_of(failure) if failure else None
+    if evidence.optimized or _too_new(model, evidence) or (diagnosis and diagnosis.optimizer):
         return
     if not (meaning_of(failure).kind in ("no-kernel", "saved-copy") if failure else nodes):
         return
@@ -32,9 +33,11 @@ def missing_kernel(model: Model, evidence: Evidence) -> Iterator[Observation]:
     causes = causes or ["The CPU provider has no kernel for one of the nodes."]
     names = [node.name for node in nodes]
     where = f" ({counted(len(names), 'node')}: {listed_names(names, 2)})" if names else ""
+    works = diagnosis and diagnosis.working_release
     gpu_only = _runs_where_deployed(names, evidence)
     yield Observation(
-        f"The model {'loads only on a GPU' if gpu_only else 'cannot load'}{where}. {causes[0]}",
+        f"The model {'loads only on a GPU' if gpu_only else 'cannot load'}{where}. {causes[0]}"
+        + (f" ORT {works} runs it." if works else ""),
         basis="measured" if failure else "predicted",
         severity="note" if gpu_only else None,
         details=causes[1:],

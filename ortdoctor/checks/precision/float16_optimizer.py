@@ -22,7 +22,9 @@ def float16_layer_norms(model: Model, evidence: Evidence) -> Iterator[Observatio
     """The fusion fails when two normalizations share the cast of their exponent."""
     if not evidence.reviews_cpu_between((1, 23), (1, 27)):
         return
-    if any(run.provider == "cpu" and run.load_ms is not None for run in evidence.runs):
+    failure = evidence.load_failure
+    failed = failure is not None and meaning_of(failure).kind == "float16-fusion"
+    if not failed and any(run.provider == "cpu" and run.load_ms for run in evidence.runs):
         return
     squares = [
         power.name
@@ -31,8 +33,6 @@ def float16_layer_norms(model: Model, evidence: Evidence) -> Iterator[Observatio
     ]
     if len(squares) < 2:
         return
-    failure = evidence.load_failure
-    failed = failure is not None and meaning_of(failure).kind == "float16-fusion"
     yield Observation(
         f"On the CPU, this ORT release {'fails' if failed else 'is likely to fail'} while it "
         f"fuses the model's {len(squares):,} float16 layer normalizations.",

@@ -4,12 +4,16 @@ from collections import deque
 from collections.abc import Collection, Iterator
 
 from ortdoctor.comparing.variant import Variant
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.experiment import Experiment
 from ortdoctor.model.graph import Graph, Node
 from ortdoctor.model.operator_kinds import SHAPE_READERS
 from ortdoctor.ort.messages import failing_nodes, sizes_named
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
+from ortdoctor.progress import Budget
 from ortdoctor.schema.causes import Culprit
+from ortdoctor.workload.workload import Case
 
 _MOST_STEPS = 6
 _MOST_LISTED = 8
@@ -29,15 +33,15 @@ def culprit_of(variant: Variant, graph: Graph, feeds: Feeds, limit: int | None) 
     for name in (name for name in reversed(failing_nodes(message)) if name in nodes):
         scope, node = nodes[name]
         for wanted in ([limit], sizes_named(message)) if limit else ():
-            for constant, size in _constants_before(scope, node, wanted):
-                return Culprit(name, node.op_type, constant, size)
+            for constant, size, is_table in _constants_before(scope, node, wanted):
+                return Culprit(name, node.op_type, constant, size, is_table)
         return Culprit(name, node.op_type)
     return None
 
 
 def _constants_before(
     graph: Graph, start: Node, sizes: Collection[int]
-) -> Iterator[tuple[str, int]]:
+) -> Iterator[tuple[str, int, bool]]:
     """The nearest first. A layer's weights do not count: they match a size only by chance."""
     pending, seen = deque([(start, 0)]), {start}
     while pending:
@@ -48,7 +52,9 @@ def _constants_before(
                     value.shape or () if node.op_type in _TABLE_READERS or node is start else ()
                 )
                 listed = value.data if value.data and len(value.data) <= _MOST_LISTED else ()
-                yield from ((name, n) for n in sizes if n != 1 and n in (*lengths, *listed))
+                yield from (
+                    (name, n, n in lengths) for n in sizes if n != 1 and n in (*lengths, *listed)
+                )
             elif (before := graph.producers.get(name)) and before not in seen:
                 seen.add(before)
                 if steps < _MOST_STEPS and before.op_type not in SHAPE_READERS:
@@ -63,3 +69,11 @@ def table_lengths(graph: Graph) -> set[int]:
         if node.op_type in _TABLE_READERS[:3] and (value := scope.constant(node.input(0)))
         for length in value.fixed_shape or ()
     }
+
+
+def find_culprit(bench: Bench, case: Case) -> Experiment[Culprit | None]:
+    def run(_: Budget) -> Culprit | None:
+        workload = bench.workload
+        return culprit_of(bench.variant(), workload.model.graph, workload.feeds(case), None)
+
+    return Experiment("The node that fails", run)

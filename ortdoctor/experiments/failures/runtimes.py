@@ -12,19 +12,27 @@ from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
 from ortdoctor.progress import Budget
 from ortdoctor.schema.causes import OtherRelease
+from ortdoctor.schema.measurement import SessionConfig
 from ortdoctor.schema.outputs import OptimizerCause
+from ortdoctor.workload.search import nearest_runnable
+from ortdoctor.workload.workload import Case
+
+_SEARCH_SHARE = 0.2
 
 
-def blame_optimizer(bench: Bench, feeds: Feeds | None) -> Experiment[OptimizerCause | None]:
-    """Without `feeds`, the test is whether the model loads."""
-
+def blame_optimizer(bench: Bench, case: Case, provider: str) -> Experiment[OptimizerCause | None]:
     def run(budget: Budget) -> OptimizerCause | None:
-        return narrow_optimizers(bench.variant(), lambda variant: _works(variant, feeds), budget)
+        usual = bench.variant(SessionConfig(provider))
+        plain = usual.with_options(optimization="disabled")
+        feeds = _accepted_inputs(bench, plain, case, budget)
+        if feeds is None or _works(usual, feeds):
+            return None
+        return narrow_optimizers(usual, lambda variant: _works(variant, feeds), budget)
 
-    return Experiment("Whether an optimizer is at fault", run, cost_s=None)
+    return Experiment("Whether an optimizer is at fault", run, provider=provider, cost_s=None)
 
 
-def try_releases(bench: Bench, feeds: Feeds | None) -> Experiment[list[OtherRelease]]:
+def try_releases(bench: Bench, case: Case) -> Experiment[list[OtherRelease]]:
     """The newest first, until one works. It installs nothing."""
 
     def run(budget: Budget) -> list[OtherRelease]:
@@ -35,19 +43,36 @@ def try_releases(bench: Bench, feeds: Feeds | None) -> Experiment[list[OtherRele
             if found and not budget.left:
                 break
             with Worker(runtime) as worker:
-                if worker.works:
-                    works = _works(replace(bench.variant(), worker=worker), feeds)
-                    found[version] = OtherRelease(version, works)
-                    if works:
-                        break
+                if not worker.works:
+                    continue
+                other = replace(bench.variant(), worker=worker)
+                feeds = _accepted_inputs(bench, other, case, budget)
+            if feeds is not None and _works(bench.variant(), feeds):
+                break  # It was only the search for inputs that went further there.
+            found[version] = OtherRelease(version, feeds is not None)
+            if feeds is not None:
+                break
         return list(found.values())
 
     return Experiment("Other releases of ORT", run, cost_s=None)
 
 
-def _works(variant: Variant, feeds: Feeds | None) -> bool:
+def _accepted_inputs(bench: Bench, variant: Variant, case: Case, budget: Budget) -> Feeds | None:
+    """Loading is not enough: a broken graph can load where less of it is checked."""
     try:
-        variant.outputs([feeds] if feeds is not None else [])
+        with variant.open() as session:
+            found, _ = nearest_runnable(bench.workload, case, session, budget.share(_SEARCH_SHARE))
+            feeds = bench.workload.feeds(found)
+            session.run(feeds)  # The second run plans its memory otherwise.
+    except WorkerError:
+        return None
+    return feeds
+
+
+def _works(variant: Variant, feeds: Feeds) -> bool:
+    try:
+        with variant.open() as session:
+            session.time(feeds, at_least=2)
     except WorkerError:
         return False
     return True

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 from ortdoctor.comparing.attempts import Attempts
 from ortdoctor.comparing.bisection import bisect
@@ -30,9 +30,28 @@ _MOST_S = 4.0
 _LATE = "It did not fit in the time; raise `--budget`."
 
 
-def explain_sizes(bench: Bench, failing: Case) -> Experiment[list[SizeLimit]]:
-    """For a case whose shapes fail with made-up values too. Empty if no other size runs."""
-    return Experiment("Which input sizes run", partial(_explain, bench, failing), cost_s=None)
+class BrokenLimits(NamedTuple):
+    limits: list[SizeLimit]
+    """Empty if no other size runs."""
+    working_sizes: dict[str, int]
+
+
+def explain_sizes(bench: Bench, failing: Case) -> Experiment[BrokenLimits]:
+    """For a case whose shapes fail with made-up values too."""
+
+    def run(budget: Budget) -> BrokenLimits:
+        limits = _explain(bench, failing, budget)
+        sizes = bench.workload.sizes(failing)
+        for limit in (limit for limit in limits if limit.nearest):
+            labels = sizes.keys() & {limit.dimension, *limit.equals}
+            sizes |= dict.fromkeys(labels, limit.nearest[-1])
+        with Attempts(bench.variant()) as attempts, suppress(OutOfRuns):
+            prober = _Prober(bench, attempts, bench.workload.resized(failing, {}))
+            if limits and prober.runs(sizes):
+                return BrokenLimits(limits, sizes)
+        return BrokenLimits(limits, {})
+
+    return Experiment("Which input sizes run", run, cost_s=None)
 
 
 def probe_sizes(bench: Bench, cpu: Run) -> Experiment[list[SizeLimit]] | None:

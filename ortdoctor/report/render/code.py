@@ -60,6 +60,8 @@ def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
 
 
 def session_code(report: Report, config: SessionConfig) -> Code:
+    for cause in filter(None, (diagnosis.optimizer for diagnosis in report.diagnoses)):
+        config = config.without(cause.config)
     packages = report.environment.packages if report.environment else {}
     plugin = f"onnxruntime-ep-{config.provider}"
     provider = get_provider(config.provider)

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 
 from ortdoctor import words
 from ortdoctor.bundled import TEMPLATES
+from ortdoctor.checks.causes import limits
 from ortdoctor.checks.pages import page, rule_ids
 from ortdoctor.checks.verdict import introduced
 from ortdoctor.providers.registry import get_provider, provider_label
@@ -128,6 +129,7 @@ def _templates() -> jinja2.Environment:
         size=words.size,
         counted=words.counted,
         tallied=words.tallied,
+        sizes_that_run=limits.summary,
     )
     environment.globals.update(
         phrases=phrases,

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ortdoctor.checks.causes.limits import demands
 from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import Plan, plan_of, result_of
@@ -12,7 +13,7 @@ from ortdoctor.report.render.shell import Shell
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
-from ortdoctor.words import inert, listed
+from ortdoctor.words import inert, listed, quoted
 
 _STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
 _LONGEST_PARAGRAPH = 700
@@ -91,6 +92,10 @@ def _workload(report: Report, screen: Screen) -> Iterator[str]:
         rows.append(("Inputs", listed(shapes)))
     given = [scenario for scenario in report.measurements.scenarios if scenario.source != "chosen"]
     rows += [("", note) for note in dict.fromkeys(n for one in given for n in one.notes)]
+    limits = [
+        f"{quoted(one.dimension)}: {demands(one)}" for one in report.size_limits if one.restricts
+    ]
+    rows += [("Sizes" if index == 0 else "", text) for index, text in enumerate(limits)]
     for profile in report.measurements.profiles[:1]:
         if hottest := sorted(profile.operators, key=lambda cost: -cost.ms)[:_HOT_OPERATORS]:
             rows.append(("Time in", ", ".join(f"{op.op_type} {op.share:.0%}" for op in hottest)))

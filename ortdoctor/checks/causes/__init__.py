@@ -1,0 +1,1 @@
+"""Why a load or a run failed, as experiments found it."""

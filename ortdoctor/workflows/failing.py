@@ -1,0 +1,56 @@
+"""What is changed, one thing at a time, when a load or a run fails."""
+
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.failures.culprits import find_culprit
+from ortdoctor.experiments.failures.runtimes import blame_optimizer, try_releases
+from ortdoctor.experiments.failures.sizes import explain_sizes
+from ortdoctor.experiments.failures.values import explain_values
+from ortdoctor.model.operand_shapes import misfits
+from ortdoctor.ort.messages import meaning_of
+from ortdoctor.schema.causes import Diagnosis
+from ortdoctor.schema.measurement import Failure
+from ortdoctor.workflows.scheduler import Scheduler
+from ortdoctor.workload.workload import Case
+
+# The file itself gives the cause of these, and no size or release cures a lack of memory.
+_NEED_NO_EXPERIMENT = ("ir-version", "opset", "data-outside", "data-missing", "out-of-memory")
+_SHARE = 0.5
+
+
+def is_worth_experiments(failure: Failure) -> bool:
+    is_refusal = failure.kind in ("error", "crash")
+    return is_refusal and meaning_of(failure).kind not in _NEED_NO_EXPERIMENT
+
+
+def find_cause(
+    bench: Bench, case: Case, failure: Failure, scheduler: Scheduler, *, loads: bool = True
+) -> Diagnosis:
+    """On the CPU. ORT comes first, so that the user is never blamed for what it can run."""
+    found = Diagnosis(failure, loads=loads)
+    found.optimizer = scheduler.run(blame_optimizer(bench, case, "cpu"), _SHARE)
+    # A release that does not notice such a weight reads past its end.
+    if not found.optimizer and any(misfits(bench.workload.model.graph)):
+        return found
+    found.releases = scheduler.run(try_releases(bench, case), _SHARE / 2) or []
+    if found.blames_runtime or not loads:
+        return found
+    if case.arrays:
+        found.values = scheduler.run(explain_values(bench, case), _SHARE)
+    if not found.values and (case.pinned or case.shapes):
+        sizes = scheduler.run(explain_sizes(bench, case), _SHARE)
+        found.limits, found.working_sizes = sizes or ([], {})
+    if found.limits:
+        from ortdoctor.fixes.repairs import find_repair  # Slow to import.
+
+        found.repair = scheduler.run(find_repair(bench, case, "baked-in-dimension")) or ""
+    elif not found.values:
+        found.culprit = scheduler.run(find_culprit(bench, case))
+    return found
+
+
+def find_cause_on_device(
+    bench: Bench, failure: Failure, provider: str, scheduler: Scheduler
+) -> Diagnosis:
+    """The CPU takes the same inputs, and the other runtimes at hand lack the provider."""
+    cause = scheduler.run(blame_optimizer(bench, bench.workload.cases[0], provider), _SHARE / 2)
+    return Diagnosis(failure, provider, optimizer=cause)
