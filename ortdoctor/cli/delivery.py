@@ -58,7 +58,7 @@ class Delivery:
         """Take one result for each input, in order. Each is written as soon as it arrives."""
         entries = [self._deliver_one(index, result) for index, result in enumerate(results)]
         if self.several and self._format != "text":
-            _print(render(entries, self._format, Screen(), several=True), sys.stdout)
+            print_text(render(entries, self._format, Screen(), several=True), sys.stdout)
         if (to := self._destination) and to.whole:
             _write(to.whole, render(entries, to.kind, Screen(), several=True))
         statuses = {self._policy.exit_status(e.report) if e.report else BAD_INPUT for e in entries}
@@ -67,7 +67,7 @@ class Delivery:
     def _deliver_one(self, index: int, result: Report | OrtDoctorError) -> Entry:
         label = self._labels[index]
         if isinstance(result, OrtDoctorError):
-            _print(f"ortdoctor: {inert(str(result))}\n", sys.stderr)
+            print_text(f"ortdoctor: {inert(str(result))}\n", sys.stderr)
             return Entry(label, problem=self._policy.shareable(str(result)))
         file = next(iter(self._destination.each[index:]), None) if self._destination else None
         report = self._policy.apply(result, self._stems[index])
@@ -85,7 +85,7 @@ class Delivery:
         # Printed first, so that a full disk does not lose the result of a long run.
         if self._format == "text" or not self.several:
             heading = f"\n== {label}\n" if self.several else ""
-            _print(heading + render([entry], self._format, _screen(shell)), sys.stdout)
+            print_text(heading + render([entry], self._format, screen_for(shell)), sys.stdout)
         if file and self._destination:
             _write(file, render([entry], self._destination.kind, Screen()))
         return entry
@@ -113,7 +113,7 @@ def _label(path: Path) -> str:
     return inert(path.name if private else path.relative_to(here).as_posix())
 
 
-def _screen(shell: Shell) -> Screen:
+def screen_for(shell: Shell) -> Screen:
     if not sys.stdout.isatty():
         return Screen(_WIDEST, shell=shell)
     # Of the Windows consoles, only Windows Terminal is sure to understand colour codes.
@@ -127,10 +127,10 @@ def _write(file: Path, text: str) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
     # The file is put in place by a rename, which would replace a link and not what it points to.
     write_text(file.resolve() if file.is_symlink() else file, text)
-    _print(f"Wrote {inert(str(file))}\n", sys.stderr)
+    print_text(f"Wrote {inert(str(file))}\n", sys.stderr)
 
 
-def _print(text: str, stream: TextIO) -> None:
+def print_text(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     try:
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))

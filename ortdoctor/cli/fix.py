@@ -34,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-rewrites", action="store_true", help="leave out all of them")
     add("--allow-unproven", action="store_true", help="accept a fix whose proof is inconclusive")
     add("--threads", type=int, metavar="N", help="race with this many threads (default: ORT's)")
-    options.add_runtime_arguments(parser, releases=True)
+    options.add_runtime_arguments(
+        parser, releases="prove it on this release; repeat it for each that you ship"
+    )
     options.add_workload_arguments(parser, FIX_BUDGET_S)
     add_output_arguments(parser, takes_o=False)
     parser.set_defaults(fail_on="never")  # The status says whether the fix was made.

@@ -52,8 +52,9 @@ def add_workload_arguments(parser: argparse.ArgumentParser, default_budget_s: fl
 
 
 def add_runtime_arguments(
-    parser: argparse.ArgumentParser, *, providers: bool = True, releases: bool = False
+    parser: argparse.ArgumentParser, *, providers: bool = True, releases: str = ""
 ) -> None:
+    """With `releases`, which is then its help, `--ort` can be repeated."""
     add = parser.add_argument_group("runtime").add_argument
     if providers:
         add(
@@ -67,7 +68,7 @@ def add_runtime_arguments(
             "--ort",
             action="append",
             metavar="VERSION",
-            help="prove it on this release; repeat it for each that you ship",
+            help=releases,
         )
     else:
         add(

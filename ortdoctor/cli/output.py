@@ -6,7 +6,7 @@ A command calls `prepare_output` first, since it fills in the flags that the con
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +38,10 @@ def add_output_arguments(parser: argparse.ArgumentParser, *, takes_o: bool = Tru
         help="exit with 1 on a finding this severe (default: error)",
     )
     add("--baseline", metavar="REPORT", help="show changes; only new or worse findings fail")
+    add_config_argument(add)
+
+
+def add_config_argument(add: Callable[..., object]) -> None:
     add("--config", type=Path, metavar="FILE", help="use this file, not the nearest ortdoctor.toml")
 
 
@@ -56,12 +60,12 @@ def prepare_output(
     """
     from ortdoctor.cli.delivery import Delivery
 
-    _apply_config(arguments)
+    apply_config(arguments)
     kept = [*also_read, *filter(None, [arguments.config])]
     return Delivery(arguments, inputs, kept, several=from_folder or len(inputs) > 1)
 
 
-def _apply_config(arguments: argparse.Namespace) -> None:
+def apply_config(arguments: argparse.Namespace) -> None:
     from ortdoctor.cli.config import load_config
 
     config = load_config(arguments.config, Path.cwd())
@@ -70,7 +74,7 @@ def _apply_config(arguments: argparse.Namespace) -> None:
     if getattr(arguments, "ort", None) or getattr(arguments, "python", None):
         config.ort = config.python = None  # Both choose the runtime, so a flag replaces either.
     for key in config.__struct_fields__:
-        value = getattr(config, key)
+        value = None if key in getattr(arguments, "not_from_config", ()) else getattr(config, key)
         if value is not None and getattr(arguments, key, True) in (None, False, []):
             lone = key in _REPEATABLE and isinstance(value, str)
             setattr(arguments, key, [value] if lone else value)

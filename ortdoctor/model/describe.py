@@ -10,8 +10,7 @@ from ortdoctor.model.denormals import denormal_shares
 from ortdoctor.model.dimensions import fed_inputs, free_dimensions, with_labelled_dimensions
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.graph import Model
-from ortdoctor.model.modules import recorded_modules
-from ortdoctor.model.names import as_text
+from ortdoctor.model.names import as_text, recorded_modules
 from ortdoctor.model.shapes import shape_sources, with_shapes
 from ortdoctor.model.walk import all_nodes
 from ortdoctor.schema.model import ModelFacts, TensorInfo

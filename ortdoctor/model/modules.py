@@ -1,34 +1,17 @@
 """Sorts nodes into the modules of the network that they came from."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise, takewhile
 
-from onnx import ModelProto
-
-from ortdoctor.model.names import as_text
-from ortdoctor.model.walk import all_nodes
 from ortdoctor.schema.placement import ModuleSpan
 
-_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 _LARGEST_SHARE = 0.4
 _DEEPEST = 12
 _STRETCHES = 30
 _SLIVER = 3
 
 Levels = tuple[str, ...]
-
-
-def recorded_modules(model: ModelProto) -> dict[str, Levels]:
-    """By node name. PyTorch's newer exporter keeps them in the metadata, and not in the names."""
-    found = {}
-    for node in all_nodes(model.graph.node):
-        for entry in node.metadata_props:
-            if entry.key == _TORCH_SCOPES:  # Such as "['', 'encoder', 'encoder.0', 'relu']".
-                scopes = re.findall(r"'([^']*)'", as_text(entry.value))
-                found[node.name] = tuple(re.findall(r"[^.]+(?:\.\d+\b)*", "".join(scopes[-2:-1])))
-    return found
 
 
 def module_names(times: Mapping[str, float], recorded: Mapping[str, Levels]) -> dict[str, str]:

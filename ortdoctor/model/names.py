@@ -1,5 +1,6 @@
 """Makes a model's names usable: all of them text, and each node's unique."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,8 +8,11 @@ from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto
 
 from ortdoctor.model.graph import Defect
+from ortdoctor.model.modules import Levels
 from ortdoctor.model.walk import all_nodes
 from ortdoctor.words import listed_names
+
+_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 
 
 def decode_names(model: ModelProto, graphs: list[GraphProto]) -> bool:
@@ -69,3 +73,14 @@ def name_nodes(graph: GraphProto) -> None:
         while node.name in seen:
             node.name = f"{node.name or node.op_type}#{index}"
         seen.add(node.name)
+
+
+def recorded_modules(model: ModelProto) -> dict[str, Levels]:
+    """By node name. PyTorch's newer exporter keeps them in the metadata, and not in the names."""
+    found = {}
+    for node in all_nodes(model.graph.node):
+        for entry in node.metadata_props:
+            if entry.key == _TORCH_SCOPES:  # Such as "['', 'encoder', 'encoder.0', 'relu']".
+                scopes = re.findall(r"'([^']*)'", as_text(entry.value))
+                found[node.name] = tuple(re.findall(r"[^.]+(?:\.\d+\b)*", "".join(scopes[-2:-1])))
+    return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,19 @@ def started_worker(options: Options, progress: Progress) -> Iterator[Worker | No
             yield worker
     else:
         yield None
+
+
+@contextmanager
+def release_worker(release: str, options: Options, progress: Progress) -> Iterator[Worker]:
+    """For a further release that `--ort` names."""
+    wanted = replace(options, runtime=replace(options.runtime, ort=release))
+    with started_worker(wanted, progress) as worker:
+        if worker is None or not worker.works:
+            raise OrtDoctorError(
+                f"--ort: {release} cannot be run here, so nothing can be proven on it. "
+                f"See `ortdoctor env --ort {release}`."
+            )
+        yield worker
 
 
 def _check_libraries(worker: Worker) -> None:

@@ -1,7 +1,7 @@
 """The steps of `ortdoctor fix`, in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ from ortdoctor.workflows.arguments import (
     path_of,
     releases_of,
 )
-from ortdoctor.workflows.examine import Examination, examine, started_worker
+from ortdoctor.workflows.examine import Examination, examine, release_worker
 from ortdoctor.workflows.measuring import Baseline, diagnosed, time_scenarios, with_baseline
 from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
@@ -106,7 +106,9 @@ def fix(
     with examine(source, options, scheduler) as found, ExitStack() as stack:
         _check_fixable(found, target)
         found.list_unplaced(scheduler)
-        others = [stack.enter_context(_worker_for(one, options, scheduler)) for one in newer]
+        others = [
+            stack.enter_context(release_worker(one, options, scheduler.progress)) for one in newer
+        ]
         evidence = _fix(found, request, target, scheduler, others)
     judged = None
     if evidence.fix and evidence.fix.status == "written":
@@ -130,18 +132,6 @@ def _check_fixable(found: Examination, output: Path) -> None:
             "A fix is proven by running it, and no runtime works. See `ortdoctor env`, or give "
             "--ort 1.17 or later. For an older release, add the --opset that it loads."
         )
-
-
-@contextmanager
-def _worker_for(release: str, options: Options, scheduler: Scheduler) -> Iterator[Worker]:
-    wanted = replace(options, runtime=replace(options.runtime, ort=release))
-    with started_worker(wanted, scheduler.progress) as worker:
-        if worker is None or not worker.works:
-            raise OrtDoctorError(
-                f"--ort: {release} cannot be run here, so nothing can be proven on it. "
-                f"See `ortdoctor env --ort {release}`."
-            )
-        yield worker
 
 
 def _fix(

@@ -1,6 +1,7 @@
 import pytest
 
-from ortdoctor.model.modules import module_names, module_spans, recorded_modules
+from ortdoctor.model.modules import module_names, module_spans
+from ortdoctor.model.names import recorded_modules
 from tests.support.models import parse
 
 

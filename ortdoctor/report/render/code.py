@@ -11,6 +11,7 @@ import jinja2
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.providers.registry import get_provider
 from ortdoctor.report.render.phrases import written_fix
+from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.measurement import Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.report import Report
@@ -62,12 +63,35 @@ def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
 def session_code(report: Report, config: SessionConfig) -> Code:
     for cause in filter(None, (diagnosis.optimizer for diagnosis in report.diagnoses)):
         config = config.without(cause.config)
-    packages = report.environment.packages if report.environment else {}
+    values = _set_up_values(config, report.environment, report.custom_ops) | {
+        "file": model_file(report),
+        "outputs": report.model.outputs if report.model else [],
+        "warm_ups": _warm_ups(report, config),
+    }
+    set_up, python, csharp = (
+        _templates().get_template(name).render(values)
+        for name in ("session.py.j2", "program.py.j2", "program.cs.j2")
+    )
+    return Code(set_up.strip(), python.strip(), csharp.strip())
+
+
+def reproducer(
+    config: SessionConfig, environment: Environment, libraries: list[str], **values: object
+) -> str:
+    """The script that goes with a reduced model. `values` are its template's."""
+    template = _templates().get_template("reproducer.py.j2")
+    return template.render(_set_up_values(config, environment, libraries) | values)
+
+
+def _set_up_values(
+    config: SessionConfig, environment: Environment | None, libraries: list[str]
+) -> dict[str, object]:
+    packages = environment.packages if environment else {}
     plugin = f"onnxruntime-ep-{config.provider}"
     provider = get_provider(config.provider)
     options = provider.cache_options(_ENGINE_FOLDER) | config.provider_options
-    same_device = provider.csharp_options(report.environment) if report.environment else {}
-    values = {
+    same_device = provider.csharp_options(environment) if environment else {}
+    return {
         "config": config,
         "provider": provider,
         "options": options,
@@ -75,17 +99,9 @@ def session_code(report: Report, config: SessionConfig) -> Code:
         "engine_folder": _ENGINE_FOLDER if _ENGINE_FOLDER in options.values() else "",
         "plugin": plugin.replace("-", "_") if plugin in packages and plugin.isascii() else "",
         "level": _LEVELS.get(config.optimization),
-        "libraries": [f"./{name}" for name in report.custom_ops],
-        "file": model_file(report),
-        "outputs": report.model.outputs if report.model else [],
-        "warm_ups": _warm_ups(report, config),
+        "libraries": [f"./{name}" for name in libraries],
         "fixed_buffers": provider.needs_fixed_buffers(config),
     }
-    set_up, python, csharp = (
-        _templates().get_template(name).render(values)
-        for name in ("session.py.j2", "program.py.j2", "program.cs.j2")
-    )
-    return Code(set_up.strip(), python.strip(), csharp.strip())
 
 
 def model_file(report: Report) -> str:

@@ -1,0 +1,1 @@
+"""Cuts a fault down to the fewest nodes that still show it."""

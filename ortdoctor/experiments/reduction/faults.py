@@ -1,0 +1,129 @@
+"""The faults that can be cut down, each as a test of a model and its inputs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ortdoctor.comparing.agreement import output_errors
+from ortdoctor.comparing.metrics import Outputs, arrays_of, is_float_array
+from ortdoctor.comparing.reference import Reference
+from ortdoctor.comparing.rounding import Rounding, beyond_rounding
+from ortdoctor.comparing.variant import Variant
+from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.ort.messages import gist
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.session import Feeds
+from ortdoctor.schema.measurement import Failure
+
+_KEPT_SHARE = 0.1
+"""Of the original's error, what a smaller model must still show."""
+
+
+class Specimen(NamedTuple):
+    model: Skeleton
+    feeds: Feeds
+
+
+class Fault(Protocol):
+    @property
+    def variant(self) -> Variant:
+        """It shows the fault."""
+
+    @property
+    def healthy(self) -> Variant | None:
+        """It does not, and must not on a smaller model either."""
+
+    def shows(self, specimen: Specimen) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Failing:
+    variant: Variant
+    healthy: Variant | None
+    failure: Failure
+
+    def shows(self, specimen: Specimen) -> bool:
+        found = failure_of(self.variant, specimen)
+        if found is None or _signature(found) != _signature(self.failure):
+            return False
+        return self.healthy is None or failure_of(self.healthy, specimen) is None
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    variant: Variant
+    healthy: Variant
+    allowed: float
+
+    def error(self, specimen: Specimen) -> float:
+        try:
+            right, wrong = (outputs_of(one, specimen) for one in (self.healthy, self.variant))
+        except WorkerError:
+            return 0.0
+        return max((e.of_worst_part for e in output_errors([right], [wrong])), default=0.0)
+
+    def shows(self, specimen: Specimen) -> bool:
+        return self.error(specimen) > self.allowed
+
+
+@dataclass(frozen=True)
+class NotANumber:
+    variant: Variant
+    healthy: None = None
+
+    def shows(self, specimen: Specimen) -> bool:
+        with suppress(WorkerError):
+            return not _has_nan(specimen.feeds) and _has_nan(outputs_of(self.variant, specimen))
+        return False
+
+
+def faults(
+    variants: Sequence[Variant], spares: Iterable[Variant], feeds: Feeds, rounding: Rounding
+) -> Iterator[Fault]:
+    """The gravest first. The first variant is taken to be right, unless it fails.
+
+    `spares` serve only to run what the others refuse.
+    """
+    whole = Specimen(variants[0].model, feeds)
+    plain = [variant.with_options(optimization="disabled") for variant in variants]
+    for variant, unoptimized in zip(variants, plain, strict=True):
+        if (failure := failure_of(variant, whole)) and failure.kind in ("error", "crash"):
+            others = chain([unoptimized], (one for one in variants if one is not variant), spares)
+            healthy = next((other for other in others if not failure_of(other, whole)), None)
+            yield Failing(variant, healthy, failure)
+    for healthy, variant in [(plain[0], variants[0]), *((variants[0], v) for v in variants[1:])]:
+        with suppress(WorkerError):
+            reference = Reference(healthy, [feeds])
+            errors = output_errors(reference.outputs, variant.outputs([feeds]))
+            if effect := beyond_rounding(errors, reference, rounding):
+                allowed = max(rounding.allowed, _KEPT_SHARE * min(1, effect.of_worst_part))
+                yield Mismatch(variant, healthy, allowed)
+    if (fault := NotANumber(variants[0])).shows(whole):
+        yield fault
+
+
+def outputs_of(variant: Variant, specimen: Specimen) -> Outputs:
+    return variant.with_model(specimen.model).outputs([specimen.feeds])[0]
+
+
+def failure_of(variant: Variant, specimen: Specimen) -> Failure | None:
+    try:
+        with variant.with_model(specimen.model).open() as session:
+            session.run(specimen.feeds)
+    except WorkerError as error:
+        return error.failure
+    return None
+
+
+def _signature(failure: Failure) -> tuple[str, ...]:
+    """What a crash prints differs from one time to the next."""
+    return failure.kind, failure.stage, gist(failure.message) if failure.kind == "error" else ""
+
+
+def _has_nan(values: Outputs) -> bool:
+    arrays = (array for value in values.values() for array in arrays_of(value))
+    return any(is_float_array(array) and np.isnan(array).any() for array in arrays)

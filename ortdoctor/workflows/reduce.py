@@ -1,0 +1,198 @@
+"""The steps of `ortdoctor reduce`, in order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from ortdoctor.comparing.rounding import rounding_of
+from ortdoctor.comparing.variant import Variant
+from ortdoctor.edit.saving import check_output, save_model
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.reduction.disguise import Disguise, disguised
+from ortdoctor.experiments.reduction.faults import (
+    Failing,
+    Fault,
+    Mismatch,
+    Specimen,
+    failure_of,
+    faults,
+    outputs_of,
+)
+from ortdoctor.experiments.reduction.search import Search
+from ortdoctor.files import replacing, write_text
+from ortdoctor.model.graph import Node
+from ortdoctor.options import Options
+from ortdoctor.ort.client import Worker
+from ortdoctor.ort.locate import runtimes_at_hand
+from ortdoctor.ort.messages import failing_nodes
+from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.session import CREATING, Feeds
+from ortdoctor.progress import Budget, Progress
+from ortdoctor.providers.registry import provider_label
+from ortdoctor.report.render.code import reproducer
+from ortdoctor.schema.measurement import Failure, SessionConfig
+from ortdoctor.workflows.examine import Examination, examine, release_worker
+from ortdoctor.workflows.scheduler import Scheduler
+from ortdoctor.workload.search import nearest_runnable
+
+_CUTTING_SHARE = 0.8
+_INPUT_SEARCH_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Reduction:
+    fault: str
+    """A sentence on the reduced model."""
+    failure: Failure | None
+    node_count: int
+    """Of the original."""
+    nodes: list[Node]
+    is_minimal: bool
+    """No single node can go."""
+    disguise: Disguise
+    files: list[Path]
+    """The model first, and the script last."""
+
+
+def reduce(
+    model: Path, output: Path, options: Options, newer: Sequence[str], progress: Progress
+) -> Reduction | None:
+    """None if the model shows no fault. `newer` are further releases to compare."""
+    files = [
+        output,
+        *(output.with_suffix(s) for s in (".inputs.npz", ".expected.npz", ".repro.py")),
+    ]
+    for file in files:
+        check_output(file, [model, *options.workload.input_files])
+    scheduler = Scheduler(progress)
+    with examine(model, options, scheduler) as found, ExitStack() as stack:
+        _check_reducible(found, output)
+        workers = [stack.enter_context(release_worker(one, options, progress)) for one in newer]
+        bench = found.start_measuring(scheduler)
+        progress.step("Looking for a fault")
+        if (seen := next(_faults(bench, workers, stack, scheduler.budget), None)) is None:
+            return None
+        fault, whole = seen
+        progress.step("Cutting the model down")
+        search = Search(fault, whole, scheduler.budget.share(_CUTTING_SHARE))
+        is_minimal = search.run(
+            failing_nodes(fault.failure.message) if isinstance(fault, Failing) else []
+        )
+        progress.step("Replacing the weights and values")
+        disguise = disguised(search.best, fault, scheduler.budget)
+        small = disguise.specimen
+        failure = failure_of(fault.variant, small) if isinstance(fault, Failing) else None
+        sentence = _sentence(fault, small, failure)
+        written = _write(fault, small, files, sentence, found)
+    count = len(found.model.graph.nodes)
+    return Reduction(sentence, failure, count, search.nodes, is_minimal, disguise, written)
+
+
+def _check_reducible(found: Examination, output: Path) -> None:
+    check_output(output, found.file.data_files)
+    for defect in (defect for defect in found.file.defects if defect.kind == "external-data"):
+        raise OrtDoctorError(f"{defect.message} A reduction needs all of the weights.")
+    if found.worker is None:
+        raise OrtDoctorError(
+            "A reduction runs the model, and no runtime works. See `ortdoctor env`."
+        )
+    starting = {"cpu", *(one.provider for one in found.environment.providers if one.starts)}
+    for provider in (name for name in found.options.providers if name not in starting):
+        raise OrtDoctorError(
+            f"--provider: {provider_label(provider)} does not start here. Run this where it does."
+        )
+
+
+def _faults(
+    bench: Bench, workers: list[Worker], stack: ExitStack, budget: Budget
+) -> Iterator[tuple[Fault, Specimen]]:
+    usual = bench.named_variant()
+    variants = [usual, *(replace(usual, worker=worker) for worker in workers)]
+    devices = [name for name in bench.options.providers if name != "cpu"]
+    variants += [bench.named_variant(SessionConfig(name)) for name in devices]
+
+    def spares() -> Iterator[Variant]:
+        for version, runtime in runtimes_at_hand(bench.worker.runtime):
+            if version != bench.limits.ort_version:
+                yield replace(usual, worker=stack.enter_context(Worker(runtime)))
+
+    rounding = rounding_of(bench.workload.model.graph)
+    for feeds in _inputs(bench, variants, budget):
+        for fault in faults(variants, spares(), feeds, rounding):
+            yield fault, Specimen(usual.model, feeds)
+
+
+def _inputs(bench: Bench, variants: list[Variant], budget: Budget) -> Iterator[Feeds]:
+    """For each scenario. What ortdoctor has to guess is made to fit, if any variant can run."""
+    workload = bench.workload
+    for case in workload.cases:
+        for variant in (variants[0].with_options(optimization="disabled"), *variants):
+            with suppress(WorkerError), variant.open() as session:
+                share = budget.share(_INPUT_SEARCH_SHARE)
+                case = nearest_runnable(workload, case, session, share)[0]
+                break
+        try:
+            yield workload.feeds(case)
+        except WorkerError as error:
+            raise OrtDoctorError(f"The inputs are too large. {error.failure.message}") from error
+
+
+def _sentence(fault: Fault, small: Specimen, failure: Failure | None) -> str:
+    where = _label(fault.variant)
+    if isinstance(fault, Mismatch):
+        error = fault.error(small)
+        how = f"differ by {error:.0%} from" if error < 10 else "are far from"
+        return f"On {where}, its outputs {how} those on {_label(fault.healthy)}."
+    if failure is None:
+        return f"On {where}, it makes NaN of inputs that hold none."
+    verb = "crashes" if failure.kind == "crash" else "fails"
+    when = "on loading" if failure.stage == CREATING else "during a run"
+    healthy = f" It runs on {_label(fault.healthy)}." if fault.healthy else ""
+    return f"On {where}, it {verb} {when}.{healthy}"
+
+
+def _label(variant: Variant) -> str:
+    plain = " without optimizations" if variant.config.optimization == "disabled" else ""
+    provider = provider_label(variant.config.provider)
+    return f"ORT {variant.worker.info.ort_version} ({provider}{plain})"
+
+
+def _write(
+    fault: Fault, small: Specimen, files: list[Path], sentence: str, found: Examination
+) -> list[Path]:
+    model, inputs, expected, script = files
+    _save_arrays(inputs, small.feeds)
+    save_model(small.model, model)
+    check = "runs" if isinstance(fault, Failing) else "finite"
+    if isinstance(fault, Mismatch):
+        check = "equal"
+        _save_arrays(expected, outputs_of(fault.healthy, small))
+    code = reproducer(
+        fault.variant.config,
+        found.environment,
+        [library.name for library in found.options.runtime.custom_ops],
+        file=model.name,
+        inputs=inputs.name,
+        expected=expected.name,
+        check=check,
+        allowed=fault.allowed if isinstance(fault, Mismatch) else 0,
+        sentence=sentence,
+    )
+    write_text(script, code)
+    return [model, inputs, *([expected] if check == "equal" else []), script]
+
+
+def _save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """numpy.savez takes names as keywords, so it refuses a tensor that is called "file"."""
+    if not all(isinstance(value, np.ndarray) for value in arrays.values()):
+        raise OrtDoctorError("The fault needs a sequence or a map, which a .npz file cannot hold.")
+    with replacing(path) as partial, ZipFile(partial, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array.astype(str) if array.dtype == object else array)
