@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.causes.limits import where
+from ortdoctor.checks.causes.limits import operands, where
 from ortdoctor.checks.causes.unexplained import next_step
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import EXPLAINED, explains
@@ -82,7 +82,8 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
     outcome = _OUTCOMES[failure.kind]
     outcome += f" at {where(diagnosis.culprit)}" if diagnosis.culprit else ""
     return Observation(
-        f"On {provider_label(run.provider)}, {failure.stage} {outcome}{result}.",
+        f"On {provider_label(run.provider)}, {failure.stage} {outcome}{result}."
+        + operands(diagnosis.culprit),
         basis="measured",
         # Inputs that we made up may be the only thing wrong.
         severity="note" if is_explained or (guessed and failure.kind == "error") else None,

@@ -96,7 +96,7 @@ class Fix:
     is_repair: bool = False
     """It is tried without its option too, since a model may not load without it."""
     is_certain: bool = False
-    """A repair that is written, though not called equal, where nothing can run the original."""
+    """It mends a graph that has no meaning, so its result stands in for the original."""
     comes_last: bool = False
     """After the rewrites."""
     check_request: Callable[[Job], object] = lambda job: None
@@ -116,7 +116,7 @@ class Fix:
     """Why made-up values cannot prove it. The model is written, and is not called equal."""
     more_exact: str = ""
     """Why the original has an error that the result lacks, and that no nudge shows."""
-    further_proof: Callable[[Variant, Workload], str] = lambda result, workload: ""
+    further_proof: Callable[[Variant, Variant, Workload], str] = lambda old, new, workload: ""
     """An objection to the result, from inputs that only the result accepts."""
 
     caution: str = ""

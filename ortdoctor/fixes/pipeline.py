@@ -98,6 +98,7 @@ class Pipeline:
         self._rewrites = request.rewrites_for(bench.workload.model)
         self._kept_rewrites: list[Fix] = []
         self._on_trial: FixStep | None = None
+        self._valid = self.original.model
         self._predict = cache(self._placements)
 
     def run(self) -> Skeleton | None:
@@ -153,6 +154,7 @@ class Pipeline:
             if change:
                 self._record(fix, change)
                 model = draft.skeleton
+                self._valid = model if fix.is_certain else self._valid
         return model
 
     def _record(self, fix: Fix, change: Applied) -> None:
@@ -202,7 +204,9 @@ class Pipeline:
             reference.variant, self.workload, result, self._budget, any_values=any_values
         )
         if not self._known.loads:
-            reference = Reference(replace(self.original, by_evaluator=True), reference.cases)
+            reference = Reference(
+                replace(self.original, model=self._valid, by_evaluator=True), reference.cases
+            )
         others = [
             self._prover_on(worker, reference, tolerance, hard) for worker in self._other_releases
         ]
@@ -212,7 +216,7 @@ class Pipeline:
         self, worker: Worker, first: Reference, tolerance: Tolerance, hard: HardCases
     ) -> Prover:
         """Where the original does not run, onnx's evaluator stands in for it."""
-        variant = replace(self.original, worker=worker)
+        variant = replace(self.original, worker=worker, model=self._valid)
         try:
             there = Reference(variant, first.cases, variant.outputs(first.cases))
         except WorkerError:

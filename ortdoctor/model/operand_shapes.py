@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from statistics import mode
 from typing import NamedTuple
 
 from ortdoctor.model.graph import Graph, Node
@@ -85,9 +86,17 @@ def _product(graph: Graph, node: Node) -> Iterator[str]:
 
 
 def _by_channel(graph: Graph, node: Node) -> Iterator[str]:
+    lengths = [math.prod(shape) for name in node.inputs[1:] if (shape := _weight(graph, name))]
+    channels = _size(graph, node.input(0), 1) or (mode(lengths) if lengths else None)
     if node.attributes.get("spatial", 1):
         for name, role in zip(node.inputs[1:], ("gain", "bias", "mean", "variance"), strict=False):
-            yield from _vector(graph, name, role, _size(graph, node.input(0), 1), "channel")
+            yield from _vector(graph, name, role, channels, "channel")
+
+
+def _transpose(graph: Graph, node: Node) -> Iterator[str]:
+    order, shape = node.attributes.get("perm"), graph.value(node.input(0)).shape
+    if isinstance(order, list) and order and shape and sorted(order) != list(range(len(shape))):
+        yield f"has the order of axes {order} for a tensor with {len(shape)}"
 
 
 def _layer_norm(graph: Graph, node: Node) -> Iterator[str]:
@@ -131,4 +140,5 @@ _CHECKS = {
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _grid),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "PRelu"), _elementwise),
     "LayerNormalization": _layer_norm,
+    "Transpose": _transpose,
 }

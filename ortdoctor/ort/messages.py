@@ -229,7 +229,7 @@ def sizes_named(text: str) -> set[int]:
 
 def gist(text: str) -> str:
     """What stays the same in a message when the names and the sizes change."""
-    text = text.rpartition("Non-zero status code")[2].partition("\n")[0]
+    text = text.rpartition("Status Message:")[2].partition("\n")[0]
     text = re.sub(r"^.*Load model from .* failed:|^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
     for start, end in sorted(name_spans(text), reverse=True):
         text = text[:start] + " " * (end - start) + text[end:]

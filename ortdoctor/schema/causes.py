@@ -1,6 +1,6 @@
 """What experiments found out about the limits of a model, and about why it fails."""
 
-from ortdoctor.schema.base import Foreign, Name, Operator, Record
+from ortdoctor.schema.base import Foreign, Name, Operator, Record, Shapes
 from ortdoctor.schema.measurement import Failure
 from ortdoctor.schema.outputs import OptimizerCause
 
@@ -10,6 +10,8 @@ class Culprit(Record):
 
     node: Name
     op_type: Operator
+    operands: Shapes = {}
+    """The shapes of its inputs, if no cause was found."""
     constant: Name = ""
     """The constant whose size sets the limit, if one does."""
     constant_size: int = 0

@@ -1,7 +1,7 @@
 """What is changed, one thing at a time, when a load or a run fails."""
 
 from ortdoctor.experiments.bench import Bench
-from ortdoctor.experiments.failures.culprits import find_culprit
+from ortdoctor.experiments.failures.failing_node import find_failing_node
 from ortdoctor.experiments.failures.runtimes import blame_optimizer, try_releases
 from ortdoctor.experiments.failures.sizes import explain_sizes
 from ortdoctor.experiments.failures.values import explain_values
@@ -32,19 +32,19 @@ def find_cause(
     if not found.optimizer and any(misfits(bench.workload.model.graph)):
         return found
     found.releases = scheduler.run(try_releases(bench, case), _SHARE / 2) or []
-    if found.blames_runtime or not loads:
+    if found.blames_runtime:
         return found
-    if case.arrays:
+    if loads and case.arrays:
         found.values = scheduler.run(explain_values(bench, case), _SHARE)
-    if not found.values and (case.pinned or case.shapes):
+    if loads and not found.values and (case.pinned or case.shapes):
         sizes = scheduler.run(explain_sizes(bench, case), _SHARE)
         found.limits, found.working_sizes = sizes or ([], {})
     if found.limits:
         from ortdoctor.fixes.repairs import find_repair  # Slow to import.
 
         found.repair = scheduler.run(find_repair(bench, case, "baked-in-dimension")) or ""
-    elif not found.values:
-        found.culprit = scheduler.run(find_culprit(bench, case))
+    elif not found.values and meaning_of(failure).kind != "no-kernel":
+        found.culprit = scheduler.run(find_failing_node(bench, case), _SHARE)
     return found
 
 

@@ -1,7 +1,7 @@
-"""The words for the sizes that a dimension takes."""
+"""The words for the sizes that a dimension takes, and for the node that fails."""
 
 from ortdoctor.schema.causes import Culprit, SizeLimit
-from ortdoctor.words import listed, listed_names, quoted
+from ortdoctor.words import listed, listed_names, quoted, shape_text
 
 
 def demands(limit: SizeLimit) -> str:
@@ -26,6 +26,13 @@ def summary(limit: SizeLimit) -> str:
 
 def where(culprit: Culprit) -> str:
     return f"the {culprit.op_type} node {quoted(culprit.node)}"
+
+
+def operands(culprit: Culprit | None) -> str:
+    """A sentence that follows another, or nothing."""
+    given = culprit.operands.items() if culprit else ()
+    shapes = [f"{quoted(name)} {shape_text(shape)}" for name, shape in given]
+    return f" That node gets {listed(shapes, 6)}." if shapes else ""
 
 
 def _of_table(culprit: Culprit | None, most: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ortdoctor.checks.causes.limits import operands, where
 from ortdoctor.checks.causes.unexplained import next_step
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
@@ -37,8 +38,11 @@ def invalid_graph(model: Model, evidence: Evidence) -> Iterator[Observation]:
         yield _of_misfits(found, evidence)
     elif failure and failure.kind in ("error", "crash"):
         verb = "refuses this model" if failure.kind == "error" else "crashes on this model"
+        culprit = evidence.diagnosis_of(failure).culprit
+        at = f", at {where(culprit)}" if culprit else ""
         yield Observation(
-            f"ONNX Runtime {verb} while {failure.stage}.",
+            f"ONNX Runtime {verb} while {failure.stage}{at}.{operands(culprit)}",
+            nodes=[culprit.node] if culprit else [],
             basis="measured",
             quote=failure.message,
             remedy=next_step(evidence.diagnosis_of(failure), model, evidence),

@@ -23,6 +23,8 @@ def baked_in_dimension(model: Model, evidence: Evidence) -> Iterator[Observation
         fix_command(model, evidence),
         fix="dynamic-reshape",
     )
+    if any(found.limits and not found.repair for found in evidence.diagnoses):  # It was tried.
+        remedy = Remedy("Export again with dynamic shapes, or give only the size that it takes.")
     for refused in evidence.measurements.refused_sizes:
         message = recognize(refused.message)
         if failing := [node.name for node in rigid if message and node.name in message.names]:

@@ -4,16 +4,12 @@ from collections import deque
 from collections.abc import Collection, Iterator
 
 from ortdoctor.comparing.variant import Variant
-from ortdoctor.experiments.bench import Bench
-from ortdoctor.experiments.experiment import Experiment
 from ortdoctor.model.graph import Graph, Node
 from ortdoctor.model.operator_kinds import SHAPE_READERS
 from ortdoctor.ort.messages import failing_nodes, sizes_named
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
-from ortdoctor.progress import Budget
 from ortdoctor.schema.causes import Culprit
-from ortdoctor.workload.workload import Case
 
 _MOST_STEPS = 6
 _MOST_LISTED = 8
@@ -34,7 +30,7 @@ def culprit_of(variant: Variant, graph: Graph, feeds: Feeds, limit: int | None) 
         scope, node = nodes[name]
         for wanted in ([limit], sizes_named(message)) if limit else ():
             for constant, size, is_table in _constants_before(scope, node, wanted):
-                return Culprit(name, node.op_type, constant, size, is_table)
+                return Culprit(name, node.op_type, {}, constant, size, is_table)
         return Culprit(name, node.op_type)
     return None
 
@@ -69,11 +65,3 @@ def table_lengths(graph: Graph) -> set[int]:
         if node.op_type in _TABLE_READERS[:3] and (value := scope.constant(node.input(0)))
         for length in value.fixed_shape or ()
     }
-
-
-def find_culprit(bench: Bench, case: Case) -> Experiment[Culprit | None]:
-    def run(_: Budget) -> Culprit | None:
-        workload = bench.workload
-        return culprit_of(bench.variant(), workload.model.graph, workload.feeds(case), None)
-
-    return Experiment("The node that fails", run)

@@ -10,6 +10,7 @@ from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 from ortdoctor.comparing.parts import Parts
 from ortdoctor.experiments.reduction.faults import Specimen
 from ortdoctor.model.graph import Node
+from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_nodes, copy_of
 from ortdoctor.ort.process import WorkerError
@@ -115,4 +116,6 @@ def bypassed(specimen: Specimen, names: Collection[str]) -> Specimen:
     del graph.value_info[:]
     for info in graph.output:
         info.ClearField("type")  # A Cast may have gone.
+    for info, inferred in zip(graph.output, with_shapes(proto).graph.output, strict=True):
+        info.CopyFrom(inferred)
     return Specimen(replace(specimen.model, proto=proto), specimen.feeds)

@@ -11,7 +11,11 @@ from ortdoctor.fixes.fix import Applied, Draft, named_fix
 from ortdoctor.model.operand_types import wrong_types
 
 
-@named_fix("missing-casts", "Add the missing casts", is_repair=True, is_certain=True)
+def _doubt(*_: object) -> str:
+    return "The original is not a valid model, so compare the result with the source framework."
+
+
+@named_fix("missing-casts", "Add the missing casts", is_repair=True, is_certain=True, doubt=_doubt)
 def add_casts(draft: Draft) -> Applied | None:
     if draft.job.original_loads:
         return None

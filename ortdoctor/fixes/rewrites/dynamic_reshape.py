@@ -1,10 +1,12 @@
 """Free the sizes in a Reshape whose constant still holds those that the exporter traced."""
 
 import math
+from itertools import chain
 
 import numpy as np
 import onnx_ir as ir
 
+from ortdoctor.comparing.attempts import Attempts
 from ortdoctor.comparing.metrics import FLOAT32, largest_difference
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Editor, Target
@@ -21,6 +23,17 @@ from ortdoctor.edit.queries import (
 )
 from ortdoctor.fixes.rewrites.applying import rewrite
 from ortdoctor.workload.workload import Workload
+
+
+def _objection(original: Variant, result: Variant, workload: Workload) -> str:
+    """A later node may hold the traced size too, such as a layer with so many inputs."""
+    sizes = workload.sizes(workload.cases[0])
+    doubled = (workload.resized(workload.cases[0], {label: 2 * n}) for label, n in sizes.items())
+    with Attempts(original) as before, Attempts(result) as after:
+        for feeds in map(workload.feeds, chain(workload.variations(), doubled)):
+            if after.run(feeds, with_values=False) and not before.run(feeds, with_values=False):
+                return _objection_to_batching(result, workload)
+    return "The model takes no further size with it."
 
 
 def _objection_to_batching(result: Variant, workload: Workload) -> str:
@@ -49,7 +62,7 @@ def _objection_to_batching(result: Variant, workload: Workload) -> str:
     "dynamic-reshape",
     "Free the sizes that are baked into Reshape",
     cures="baked-in-dimension",
-    further_proof=_objection_to_batching,
+    further_proof=_objection,
 )
 def free_sizes(model: ir.Model, target: Target) -> int:
     editor, stale = Editor(model, target), set[ir.Value]()

@@ -58,7 +58,9 @@ class Screening:
         try:
             proof = self.prover.prove(candidate.model, candidate.changes)
             for fix in candidate.changes:
-                if objection := fix.further_proof(variant, self.workload):
+                if objection := fix.further_proof(
+                    self.prover.original.variant, variant, self.workload
+                ):
                     return Verdict(objection)
         except WorkerError as error:
             return _failed(error)
