@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.model.graph import Value
-from ortdoctor.placement.islands import with_measured_costs
 from ortdoctor.schema.placement import NodeRow
 
 _MOST_ROWS = 10_000
@@ -15,6 +14,8 @@ _KEEP_THE_SHAPE = ("Cast", "DequantizeLinear", "DynamicQuantizeLinear", "Quantiz
 
 def with_costs(evidence: Evidence) -> Evidence:
     """The evidence, with each placement weighed by the run that was profiled."""
+    from ortdoctor.placement.islands import with_measured_costs  # It imports onnx.
+
     if not (node_ms := evidence.details.node_ms):
         return evidence
     sizes = _tensor_bytes(evidence)
