@@ -11,15 +11,17 @@ from ortdoctor.errors import OrtDoctorError
 if TYPE_CHECKING:
     from ortdoctor.report.stored import load_report
     from ortdoctor.schema.report import Report
+    from ortdoctor.workflows.compare import compare
     from ortdoctor.workflows.diagnose import diagnose
     from ortdoctor.workflows.fix import fix
 
 __version__ = "0.1.0"
-__all__ = ["OrtDoctorError", "Report", "diagnose", "fix", "load_report"]
+__all__ = ["OrtDoctorError", "Report", "compare", "diagnose", "fix", "load_report"]
 
 # Imported on first use, so that `--help` does not wait for onnx.
 _HOMES = {
     "Report": "ortdoctor.schema.report",
+    "compare": "ortdoctor.workflows.compare",
     "diagnose": "ortdoctor.workflows.diagnose",
     "fix": "ortdoctor.workflows.fix",
     "load_report": "ortdoctor.report.stored",

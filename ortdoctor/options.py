@@ -8,6 +8,8 @@ from ortdoctor.providers.registry import DEFAULT_PROVIDERS
 
 CHECK_BUDGET_S = 30.0
 FIX_BUDGET_S = 120.0
+COMPARE_BUDGET_S = 120.0
+DEFAULT_MAX_ERROR = 0.01
 
 
 @dataclass(frozen=True)

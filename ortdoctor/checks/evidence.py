@@ -8,6 +8,7 @@ from ortdoctor.model.graph import Graph, Model
 from ortdoctor.options import Options
 from ortdoctor.releases import Limits, Release, release_of
 from ortdoctor.schema.causes import Diagnosis, SizeLimit
+from ortdoctor.schema.comparison import Comparison
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.log import LoggedSession, LogMessage
@@ -37,6 +38,7 @@ class Evidence:
     runs: list[Run] = field(default_factory=list)
     measurements: Measurements = field(default_factory=Measurements)
     outputs: OutputChecks | None = None
+    comparison: Comparison | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)
     size_limits: list[SizeLimit] = field(default_factory=list)
     fix: FixOutcome | None = None

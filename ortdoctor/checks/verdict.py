@@ -2,6 +2,7 @@
 
 import re
 
+from ortdoctor.checks.outputs.differing import comparison_verdict
 from ortdoctor.checks.outputs.wording import of_outputs
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
@@ -12,6 +13,8 @@ from ortdoctor.words import QUOTED, continued, duration, listed
 
 def verdict(report: Report, *, of_some_rules: bool = False) -> str:
     """With `of_some_rules`, the user has turned off a rule that found a fault."""
+    if report.comparison:
+        return comparison_verdict(report.comparison)
     if report.kind == "fix" and report.fix:
         return _of_fix(report.fix)
     notable = [f for f in report.findings if f.severity != "note" or f.rule == "run-failed"]

@@ -21,6 +21,7 @@ BAD_INPUT, BUG, INTERRUPTED = 2, 4, 130
 _COMMANDS = {
     "check": "examine models (the default, so `ortdoctor MODEL` is enough)",
     "fix": "write a faster or repaired model, with proof that its outputs are the same",
+    "compare": "compare two models, or two runtimes, and find the node where they diverge",
     "reduce": "cut a failure down to a small model that can be shared",
     "triage": "read ONNX Runtime logs and profiles",
     "env": "examine this machine and its ONNX Runtime",

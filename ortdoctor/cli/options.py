@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -84,6 +85,10 @@ def add_runtime_arguments(
         metavar="EXE",
         help="use the ONNX Runtime of this Python",
     )
+    add_setup_arguments(add)
+
+
+def add_setup_arguments(add: Callable[..., object]) -> None:
     add(
         "--custom-ops",
         action="append",

@@ -11,7 +11,7 @@ import numpy as np
 
 from ortdoctor.comparing.metrics import MASKED, Outputs, arrays_of
 from ortdoctor.schema.measurement import UNBOUNDED
-from ortdoctor.schema.outputs import OutputError, PartError
+from ortdoctor.schema.outputs import MISSING, OutputError, PartError
 from ortdoctor.words import shape_text
 
 _SCORES = re.compile(r"logit|score|prob|class|softmax|pred", re.IGNORECASE)
@@ -32,10 +32,11 @@ class Tally:
         self._outputs: dict[str, _Sums] = defaultdict(_Sums)
         self.sample_count = 0
 
-    def add(self, expected: Outputs, actual: Outputs, label: str = "") -> None:
+    def add(self, expected: Outputs, actual: Outputs, label: str = "") -> float:
+        """Gives a figure by which to choose the worst sample."""
         self.sample_count += 1
-        for name in expected:
-            self._outputs[name].add(name, expected[name], actual.get(name), label)
+        ranks = [self._outputs[n].add(n, expected[n], actual.get(n), label) for n in expected]
+        return max(ranks, default=0.0)
 
     @property
     def errors(self) -> list[OutputError]:
@@ -57,6 +58,7 @@ class _Sums:
     def __init__(self) -> None:
         self.apart = self.size = self.largest = 0.0
         self.is_float = True
+        self.count, self.worst_rank = 0, 0.0
         self.worst = (0.0, "")
         self.mismatch = ""
         self.rows: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
@@ -64,18 +66,21 @@ class _Sums:
         self.slices: dict[tuple[int, int], np.ndarray] = {}
         """By axis and its length, the squared error, squared size and peak of each slice."""
 
-    def add(self, name: str, expected: Any, actual: Any, label: str) -> None:
+    def add(self, name: str, expected: Any, actual: Any, label: str) -> float:
         apart = size = 0.0
         try:
             for old, new in _pairs(expected, actual):
                 more = self._add_array(name, old, new)
                 apart, size = apart + more[0], size + more[1]
             error = self._share(apart, size)
+            # A sample is not the worst merely because its values are near zero.
+            rank = self._share(apart, max(size, self.size / max(1, self.count)))
         except _Mismatch as mismatch:
-            self.mismatch, error = self.mismatch or str(mismatch), UNBOUNDED
-        self.apart, self.size = self.apart + apart, self.size + size
-        if error > self.worst[0]:
-            self.worst = (error, label)
+            self.mismatch, error, rank = self.mismatch or str(mismatch), UNBOUNDED, UNBOUNDED
+        self.apart, self.size, self.count = self.apart + apart, self.size + size, self.count + 1
+        if rank > self.worst_rank:
+            self.worst, self.worst_rank = (error, label), rank
+        return rank
 
     def _add_array(self, name: str, old: np.ndarray, new: np.ndarray) -> tuple[float, float]:
         if old.dtype.kind != "f" and new.dtype.kind != "f":
@@ -186,7 +191,7 @@ class _Mismatch(Exception):
 
 def _pairs(expected: Any, actual: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if actual is None and expected is not None:
-        raise _Mismatch("The output is missing.")
+        raise _Mismatch(MISSING)
     olds, news = list(arrays_of(expected)), list(arrays_of(actual))
     if len(olds) != len(news):
         raise _Mismatch(f"A sequence of {len(olds):,} stands against one of {len(news):,}.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -128,3 +129,9 @@ def _varies(outputs: list[Any]) -> bool:
 
 def is_float_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def are_equal(first: Outputs, second: Outputs) -> bool:
+    """Bit for bit, but NaN equals nothing."""
+    pairs = (zip_longest(arrays_of(first[name]), arrays_of(second[name])) for name in first)
+    return all(np.array_equal(one, other) for one, other in chain.from_iterable(pairs))

@@ -29,16 +29,18 @@ def race(
     budget: Budget,
     *,
     alternate_with: Feeds | None = None,
+    candidate_feeds: Feeds | None = None,
 ) -> Speedup:
     """Stops once the result is clear or the budget is spent. Raises WorkerError if a run fails."""
     sessions = (baseline, candidate)
     cycle = (feeds,) if alternate_with is None else (feeds, alternate_with)
-    for session in sessions:
-        _turn(session, cycle)
+    cycles = (cycle, cycle if candidate_feeds is None else (candidate_feeds,))
+    for side in (0, 1):
+        _turn(sessions[side], cycles[side])
     times: tuple[list[float], list[float]] = ([], [])
     for rounds in range(1, _MAX_ROUNDS + 1):
         for side in (0, 1) if rounds % 2 else (1, 0):
-            times[side].append(_turn(sessions[side], cycle))
+            times[side].append(_turn(sessions[side], cycles[side]))
         if rounds >= MIN_ROUNDS and budget.left < (times[0][-1] + times[1][-1]) / 1000:
             break
         if rounds >= _ROUNDS_BEFORE_STOPPING and is_settled(speedup_of(*times)):

@@ -73,7 +73,8 @@ def relative_error(old: np.ndarray, new: np.ndarray) -> float:
         return float(np.any(old.ravel() != new.ravel()))
     old, new = tamed(old), tamed(new)
     apart = float(np.linalg.norm(old - new))
-    return apart and min(UNBOUNDED, apart / (length(old) or float(np.linalg.norm(new))))
+    error = apart and apart / (length(old) or float(np.linalg.norm(new)))
+    return error if error < _HUGE**0.5 else UNBOUNDED  # A tamed infinity gives about _HUGE.
 
 
 def tamed(array: np.ndarray) -> np.ndarray:

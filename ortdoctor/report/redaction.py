@@ -30,7 +30,7 @@ _FILE_SUFFIX = re.compile(
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
 _ASSIGNMENT = re.compile(r"(.+)(=[\d,x]*)", re.DOTALL)
 _FLAG = re.compile(r"(--?[a-z][a-z\d-]*)(?:(=)(.*))?", re.DOTALL)
-_FIGURE = re.compile(r"[\d.]*|[\da-f]{8,64}")
+_FIGURE = re.compile(r"[\d.]*(?:e-\d+)?|[\da-f]{8,64}")
 # A page cuts a long text, which can leave a name without its closing quote.
 _IN_QUOTES = re.compile(f'({QUOTED}|".*)', re.DOTALL)
 _SHAPE_FLAG = re.compile(r"(?:(?<=--shape )|(?<=--dim ))(?![A-Z]+=)[^\s`=]+(?==\d)")
@@ -38,6 +38,7 @@ _NOT_NAMES = ("", "?", "-1")
 _COMMAND_WORDS = (
     "ortdoctor",
     "check",
+    "compare",
     "fix",
     "reduce",
     "triage",
@@ -163,6 +164,8 @@ def _files(report: Report) -> Iterator[str]:
     yield from (session.file for session in report.logs)
     if report.model:
         yield report.model.name
+    if report.comparison:
+        yield report.comparison.b.model
     if report.fix and report.fix.output:
         yield report.fix.output
 

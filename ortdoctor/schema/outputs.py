@@ -5,6 +5,8 @@ from typing import Literal
 from ortdoctor.schema.base import Name, Operator, Prose, Record
 from ortdoctor.schema.measurement import OptimizationLevel, SessionConfig
 
+MISSING = "The output is missing."
+
 
 class PartError(Record):
     """Slices `start` to `stop - 1` of one axis, which differ in scale from the others."""

@@ -7,6 +7,7 @@ import msgspec
 from ortdoctor.schema.base import Argument, Name, Prose, Record
 from ortdoctor.schema.baseline import BaselineComparison
 from ortdoctor.schema.causes import Diagnosis, SizeLimit
+from ortdoctor.schema.comparison import Comparison
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.finding import Finding, NotChecked
 from ortdoctor.schema.fix import FixOutcome
@@ -22,7 +23,7 @@ SCHEMA_VERSION = 1
 class Report(Record, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     tool_version: str
-    kind: Literal["check", "fix", "triage", "env"]
+    kind: Literal["check", "fix", "triage", "env", "compare"]
     created: str
     """UTC, in ISO 8601."""
     command: list[Argument]
@@ -52,6 +53,7 @@ class Report(Record, kw_only=True):
     measurements: Measurements = msgspec.field(default_factory=Measurements)
     output_checks: OutputChecks | None = None
     """None if the outputs were not checked."""
+    comparison: Comparison | None = None
     diagnoses: list[Diagnosis] = []
     size_limits: list[SizeLimit] = []
     """What was found by trying other sizes on a model that runs."""

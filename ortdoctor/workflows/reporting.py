@@ -8,8 +8,10 @@ from typing import Literal
 from ortdoctor import __version__
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.judge import judge
+from ortdoctor.checks.outputs.differing import COMPARISON_RULE
 from ortdoctor.checks.plan import offered
 from ortdoctor.checks.verdict import verdict
+from ortdoctor.model.graph import Model
 from ortdoctor.providers.registry import get_provider
 from ortdoctor.report.privacy import scrub
 from ortdoctor.schema.measurement import Speedup
@@ -23,7 +25,7 @@ _LAUNCH_TIMES = "ORT's profile times the launch of each. The wait shows in the n
 def build_report(
     evidence: Evidence,
     scheduler: Scheduler,
-    kind: Literal["check", "fix", "triage", "env"],
+    kind: Literal["check", "fix", "triage", "env", "compare"],
     command: list[str],
     *,
     judged: Evidence | None = None,
@@ -50,13 +52,14 @@ def build_report(
         named_providers=list(evidence.options.providers),
         custom_ops=[library.name for library in evidence.options.runtime.custom_ops],
         model=evidence.model.facts if evidence.model else None,
-        findings=judge(judged or evidence),
+        findings=judge(judged or evidence, only=COMPARISON_RULE if kind == "compare" else None),
         not_checked=scheduler.not_checked,
         placement=evidence.placement,
         node_table=node_table(evidence),
         runs=evidence.runs,
         measurements=evidence.measurements,
         output_checks=evidence.outputs,
+        comparison=evidence.comparison,
         diagnoses=evidence.diagnoses,
         size_limits=evidence.size_limits,
         fix=evidence.fix,
@@ -65,7 +68,7 @@ def build_report(
     )
     report = offered(report, judged or evidence)
     report.verdict = verdict(report)
-    return scrub(report, chain(_model_names(evidence), logged_names))
+    return scrub(report, chain(model_names(evidence.model), logged_names))
 
 
 def _races(evidence: Evidence) -> Iterator[Speedup]:
@@ -76,8 +79,8 @@ def _races(evidence: Evidence) -> Iterator[Speedup]:
     return filter(None, races)
 
 
-def _model_names(evidence: Evidence) -> Iterator[str]:
-    for graph in evidence.model.graph.graphs() if evidence.model else ():
+def model_names(model: Model | None) -> Iterator[str]:
+    for graph in model.graph.graphs() if model else ():
         yield from (*graph.inputs, *graph.outputs, *graph.constants)
         for node in graph.nodes:
             yield from (node.name, *node.inputs, *node.outputs)

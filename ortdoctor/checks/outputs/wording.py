@@ -14,7 +14,7 @@ CONFIRM = "The inputs were made up: confirm it with `--inputs`."
 def percent(share: float) -> str:
     if share >= UNBOUNDED:
         return "infinite"
-    if 0 < share < 1e-4:
+    if 0 < share < 1e-4 or share > 1e4:
         return f"{share:.1e}"
     return f"{100 * share:.2g}%" if share < 0.1 else f"{share:,.0%}"
 

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, zip_longest
 from typing import Literal
 
-import numpy as np
-
-from ortdoctor.comparing.metrics import arrays_of, is_float_array
+from ortdoctor.comparing.metrics import are_equal, arrays_of, is_float_array
 from ortdoctor.comparing.tracing import in_step
 from ortdoctor.experiments.experiment import Experiment
 from ortdoctor.experiments.outputs.probe import Probe
@@ -57,11 +54,7 @@ def _last_to_see_a_difference(probe: Probe, other: Feeds, budget: Budget) -> Nod
     parts, pairs = in_step(probe.variant, probe.feeds, other, budget)
     last = reader_of_shapes = None
     for one, two in pairs:
-        sources = (
-            zip_longest(arrays_of(one.values[name]), arrays_of(two.values[name]))
-            for name in parts.sources(one.node)
-        )
-        if not all(np.array_equal(*pair) for pair in chain.from_iterable(sources)):
+        if not are_equal({name: one.values[name] for name in parts.sources(one.node)}, two.values):
             if one.node.op_type in SHAPE_READERS:
                 reader_of_shapes = one.node
             else:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, takewhile, zip_longest
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from ortdoctor.comparing.agreement import Tally
-from ortdoctor.comparing.metrics import Outputs, arrays_of, is_float_array
+from ortdoctor.comparing.metrics import Outputs, are_equal, arrays_of, is_float_array
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment
 from ortdoctor.experiments.outputs.probe import Probe, output_experiment
@@ -34,6 +34,7 @@ class Sweep:
     expected: Tally = field(default_factory=Tally)
     furthest: Probe | None = None
     """The sample that is furthest from what was expected."""
+    furthest_rank: float = -1
     failed: Run | None = None
     """The sweep ends at a sample on which the model fails."""
 
@@ -62,8 +63,8 @@ def sweep_samples(bench: Bench, cpu: Run, whole_budget: Budget, share: float) ->
                     break
                 sweep.count += 1
                 _note(sweep, probe)
-                varies = varies or not _equal(first.outputs, probe.outputs)
-                if not varies and not _equal(first.feeds, probe.feeds):
+                varies = varies or not are_equal(first.outputs, probe.outputs)
+                if not varies and not are_equal(first.feeds, probe.feeds):
                     sweep.same_outputs, sweep.same_count = [feeds], sweep.same_count + 1
             if varies:
                 sweep.same_outputs = []
@@ -79,7 +80,7 @@ def _made_up_alike(first: Probe, session: Session) -> Iterator[Feeds]:
     """Made-up inputs of the same shapes, if they give the same outputs."""
     feeds = first.bench.workload.feeds(replace(first.case, arrays={}), seed=1)
     with suppress(OrtError):
-        if not _equal(first.feeds, feeds) and _equal(first.outputs, session.outputs(feeds)):
+        if not are_equal(first.feeds, feeds) and are_equal(first.outputs, session.outputs(feeds)):
             yield feeds
 
 
@@ -88,11 +89,9 @@ def _note(sweep: Sweep, probe: Probe) -> None:
     if _non_finite_rank(probe.outputs) > worst:
         sweep.non_finite = probe
     if expected := probe.case.expected:
-        before = max((error.worst_error for error in sweep.expected.errors), default=-1)
         actual = {name: _shaped_like(expected[name], probe.outputs[name]) for name in expected}
-        sweep.expected.add(expected, actual, probe.case.label)
-        if max(error.worst_error for error in sweep.expected.errors) > before:
-            sweep.furthest = probe
+        if (rank := sweep.expected.add(expected, actual, probe.case.label)) > sweep.furthest_rank:
+            sweep.furthest, sweep.furthest_rank = probe, rank
 
 
 def _shaped_like(expected: np.ndarray, actual: Any) -> Any:
@@ -107,8 +106,3 @@ def _non_finite_rank(outputs: Outputs) -> int:
     if any(np.isnan(array).any() for array in floats):
         return 2
     return int(any(np.isinf(array).any() for array in floats))
-
-
-def _equal(first: Outputs, second: Outputs) -> bool:
-    pairs = (zip_longest(arrays_of(first[name]), arrays_of(second[name])) for name in first)
-    return all(np.array_equal(one, other) for one, other in chain.from_iterable(pairs))

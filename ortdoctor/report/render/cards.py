@@ -10,11 +10,12 @@ from ortdoctor.report.render.phrases import (
     scenario_rows,
     written_fix,
 )
+from ortdoctor.schema.comparison import Comparison
 from ortdoctor.schema.fix import ModelSummary
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.placement import Placement
 from ortdoctor.schema.report import Report
-from ortdoctor.words import counted, duration
+from ortdoctor.words import counted, duration, quoted
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Card:
 def provider_cards(report: Report) -> list[Card]:
     if report.kind == "env":
         return []
+    if report.comparison:
+        return _of_sides(report.comparison)
     if (fix := written_fix(report)) and fix.after:
         return _after_fix(report, fix.before, fix.after)
     timed = [run.provider for run in report.runs if run.status != "skipped"]
@@ -54,6 +57,23 @@ def provider_cards(report: Report) -> list[Card]:
         return key not in report.named_providers, key not in (*timed, *profiled), key != "cpu"
 
     return [_card(report, key) for key in sorted(providers, key=rank)]
+
+
+def _of_sides(found: Comparison) -> list[Card]:
+    cards = []
+    for label, side in (("A", found.a), ("B", found.b)):
+        card = Card(label, "", "measured" if found.sample_count or side.failure else "not checked")
+        where = f"{provider_label(side.provider)}, ORT {side.ort_version}"
+        card.remarks.append(f"{quoted(side.model)} on {where}.")
+        card.problem = failure_text(side.failure) if side.failure else ""
+        if side.median_ms is not None:
+            card.figures.append(Figure(duration(side.median_ms), "a run"))
+        if side.software_device:
+            card.remarks.append(SOFTWARE_DEVICE)
+        cards.append(card)
+    if found.speedup:
+        cards[1].remarks.append(f"Against A: {gain(found.speedup)}.")
+    return cards
 
 
 def _after_fix(report: Report, old: ModelSummary, new: ModelSummary) -> list[Card]:

@@ -22,7 +22,9 @@ from ortdoctor.report.render.actions import plan_of, result_of, top_actions
 from ortdoctor.report.render.as_json import render_json
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.code import model_file, session_code, set_ups
+from ortdoctor.report.render.comparison import comparison_tables
 from ortdoctor.report.render.entry import Entry
+from ortdoctor.report.render.error_plot import error_plot
 from ortdoctor.report.render.graph_map import REASONS, graph_map
 from ortdoctor.report.render.intervals import interval_scale
 from ortdoctor.report.render.markdown import render_markdown
@@ -63,6 +65,7 @@ def render_page(report: Report, shell: Shell | None = None, index_name: str = ""
             plan=plan_of(shown),
             actions=top_actions(shown),
             maps=maps,
+            plot=error_plot(report.comparison) if report.comparison else None,
             node_rows=node_rows(report, lengths[2]),
             shell=shell or Shell(),
             index_name=index_name,
@@ -134,6 +137,7 @@ def _templates() -> jinja2.Environment:
     environment.globals.update(
         phrases=phrases,
         provider_cards=provider_cards,
+        comparison_tables=comparison_tables,
         result_of=result_of,
         introduced=introduced,
         reproducing=reproducing,

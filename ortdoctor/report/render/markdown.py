@@ -7,6 +7,7 @@ from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
+from ortdoctor.report.render.comparison import comparison_tables
 from ortdoctor.report.render.prose import marked_up
 from ortdoctor.report.render.shell import Shell, reproducing
 from ortdoctor.schema.finding import Finding, Remedy
@@ -64,6 +65,11 @@ def _body(report: Report) -> Iterator[str]:
         yield _plain(phrases.inapplicable(fix))
         yield from map(_prose, phrases.fix_remarks(fix))
         yield from (f"Warning: {_prose(warning)}" for warning in fix.warnings)
+    for one in comparison_tables(report):
+        yield f"**{one.title}**"
+        heads = [head.lstrip("#") for head in one.heads]
+        yield _table(heads, [list(map(_prose, row)) for row in one.rows])
+        yield from map(_prose, one.remarks[:_MOST_ROWS])
     if plan := plan_of(report):
         measured = [f"Measured: {plan.result}."] if plan.result else []
         steps_text = " ".join(map(_prose, [*plan.steps, *measured]))

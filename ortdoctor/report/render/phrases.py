@@ -53,6 +53,8 @@ def _windows_word(word: str) -> str:
 
 
 def subject(report: Report) -> str:
+    if (sides := report.comparison) and sides.a.model != sides.b.model:
+        return f"{sides.a.model} and {sides.b.model}"
     if report.model:
         return report.model.name
     files = list(dict.fromkeys(session.file for session in report.logs))
@@ -60,7 +62,9 @@ def subject(report: Report) -> str:
 
 
 def headline_facts(report: Report) -> list[str]:
-    facts = []
+    facts: list[str] = []
+    if report.comparison:  # Each side's card has its own.
+        return facts
     if model := report.model:
         facts += [counted(model.node_count, "node"), size(model.file_bytes)]
         if opset := model.opsets.get("ai.onnx"):

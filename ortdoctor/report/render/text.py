@@ -9,6 +9,7 @@ from ortdoctor.checks.verdict import introduced
 from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
+from ortdoctor.report.render.comparison import Table, comparison_tables
 from ortdoctor.report.render.shell import Shell
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
@@ -18,6 +19,7 @@ from ortdoctor.words import inert, listed, quoted
 _STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
 _LONGEST_PARAGRAPH = 700
 _NOTES = 4
+_ROWS = 8
 _HOT_OPERATORS = 4
 
 
@@ -68,6 +70,7 @@ def render_text(report: Report, screen: Screen) -> str:
         else screen.table([(c.label, c.basis, c.summary) for c in provider_cards(report)]),
         [] if written else _workload(report, screen),
         _environment(report, screen),
+        *(_titled(table, screen) for table in comparison_tables(report)),
         _fix(report.fix, screen) if report.fix and report.kind == "fix" else [],
         [screen.line(f"Still found in {written.output}:", "bold")] if written and notable else [],
         *(_finding(f, plan, screen) for f in notable if f.severity != "note"),
@@ -105,6 +108,16 @@ def _workload(report: Report, screen: Screen) -> Iterator[str]:
 def _environment(report: Report, screen: Screen) -> Iterator[str]:
     if report.kind == "env" and report.environment:
         yield from screen.table(phrases.environment_rows(report.environment))
+
+
+def _titled(table: Table, screen: Screen) -> Iterator[str]:
+    """The names come last, where a long one pushes no other column aside."""
+    yield screen.line(f"{table.title}:", "bold")
+    heads = [head.lstrip("#") for head in table.heads]
+    yield from screen.table([(*row[1:], row[0]) for row in (heads, *table.rows[:_ROWS])])
+    if (more := len(table.rows) - _ROWS) > 0:
+        yield screen.line(f"  and {more:,} more (see --html)", "dim")
+    yield from (screen.paragraph(remark, "  ") for remark in table.remarks[:_ROWS])
 
 
 def _fix(fix: FixOutcome, screen: Screen) -> Iterator[str]:

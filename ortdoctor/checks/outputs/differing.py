@@ -1,0 +1,107 @@
+"""The verdict of `ortdoctor compare`, and its finding."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.outputs.optimizer_change import culprit, cure
+from ortdoctor.checks.outputs.wording import (
+    advice,
+    at_node,
+    measures,
+    names_of,
+    percent,
+)
+from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.schema.comparison import Comparison, NodeError
+from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.measurement import UNBOUNDED
+from ortdoctor.schema.outputs import MISSING
+from ortdoctor.words import continued, counted, quoted
+
+COMPARISON_RULE = "outputs-differ"
+
+
+def comparison_verdict(found: Comparison) -> str:
+    return " ".join(filter(None, [_result(found), _place(found), _basis(found)]))
+
+
+def _result(found: Comparison) -> str:
+    if found.verdict == "inconclusive":
+        return (
+            f"Inconclusive: {found.reason if found.reason[1] == ' ' else continued(found.reason)}"
+        )
+    if failure := found.b.failure:
+        return f"Different: B fails during {failure.stage}, and A does not."
+    worst = max(found.outputs, key=lambda error: error.of_worst_part)
+    name, error = quoted(worst.name), percent(worst.of_worst_part)
+    if found.verdict == "equal":
+        return (
+            f"Equal: the outputs agree to {error}."
+            if worst.error
+            else "Equal: the outputs are identical."
+        )
+    limit = f"the limit of {percent(found.max_error)}"
+    if found.verdict == "close":
+        return f"Close: the outputs differ by at most {error}, within {limit}."
+    if worst.mismatch == MISSING:
+        return f"Different: B has no output {name}."
+    if worst.of_worst_part >= UNBOUNDED:
+        return f"Different: in {name}, {continued(measures(worst))}"
+    what = name if worst.of_worst_part == worst.error else f"a part of {name}"
+    return f"Different: {what} differs by {error}, above {limit}."
+
+
+def _place(found: Comparison) -> str:
+    if found.verdict == "inconclusive":
+        return ""
+    if first := found.first_divergence:
+        return f"The first node that diverges is the {first.op_type} {quoted(first.node)}."
+    if change := found.optimizer:
+        return f"{culprit(change.cause)} {found.optimizer_side}'s result{at_node(change.nodes)}."
+    return ""
+
+
+def _basis(found: Comparison) -> str:
+    if not found.sample_count:
+        return ""
+    if found.real_inputs:
+        return f"This is on {counted(found.sample_count, 'real sample')}."
+    return "The inputs were made up."
+
+
+@rule("outputs-differ")
+def outputs_differ(evidence: Evidence) -> Iterator[Observation]:
+    found = evidence.comparison
+    if not found or found.verdict != "different":
+        return
+    first, failure = found.first_divergence, found.b.failure
+    result = _result(found).removeprefix("Different: ")
+    blamed: list[NodeError] = [*filter(None, [first]), *found.error_sources]
+    nodes = [one.node for one in blamed] or (names_of(found.optimizer) if found.optimizer else [])
+    sentences = [result[:1].upper() + result[1:], _place(found), first.cause if first else ""]
+    yield Observation(
+        " ".join(filter(None, sentences)),
+        basis="measured",
+        quote=failure.message if failure else "",
+        nodes=list(dict.fromkeys(nodes)),
+        remedy=_remedy(found),
+    )
+
+
+def _remedy(found: Comparison) -> Remedy:
+    if found.b.failure:
+        return Remedy("Run `ortdoctor` on B alone, which looks for the cause.")
+    if found.optimizer:
+        text = cure(found.optimizer.cause)
+    elif not found.first_divergence:
+        text = "Run `ortdoctor` on each alone, which checks their outputs for known faults."
+    elif found.a.sha256 == found.b.sha256 and not found.first_divergence.cause:
+        text = (
+            "That node's kernel differs. Avoid it or this runtime, and report it to ONNX Runtime."
+        )
+    else:
+        text = (
+            "Look at that node in B. After quantization or float16, leave the nodes that add most "
+            "in float32. If the difference is acceptable, raise `--max-error`."
+        )
+    return Remedy(advice(text, is_certain=found.real_inputs))

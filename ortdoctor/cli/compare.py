@@ -1,0 +1,52 @@
+"""Compare two models, or one model on two runtimes, and find the node where they diverge."""
+
+import argparse
+from pathlib import Path
+
+from ortdoctor.cli import options
+from ortdoctor.cli.output import add_output_arguments, prepare_output
+from ortdoctor.cli.terminal import terminal_progress
+from ortdoctor.options import COMPARE_BUDGET_S, DEFAULT_MAX_ERROR
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", type=Path, metavar="A", help="the model that is taken to be right")
+    parser.add_argument("b", type=Path, metavar="B", nargs="?", help="the model to compare with it")
+    parser.add_argument(
+        "--max-error",
+        type=_share,
+        default=DEFAULT_MAX_ERROR,
+        metavar="E",
+        help=f"the relative error up to which outputs are close (default: {DEFAULT_MAX_ERROR:g})",
+    )
+    add = parser.add_argument_group(
+        "runtime (give each once for both sides, or twice: for A, then for B)"
+    ).add_argument
+    add("--provider", action="append", metavar="NAME", help="run on this provider (default: cpu)")
+    add("--ort", action="append", metavar="VERSION", help="run on this release")
+    add("--python", action="append", type=Path, metavar="EXE", help="use this Python's runtime")
+    options.add_setup_arguments(add)
+    options.add_workload_arguments(parser, COMPARE_BUDGET_S)
+    add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ortdoctor.workflows.compare import compare
+
+    # A config file's providers are not two sides, and its choice of rules would open the gate.
+    arguments.not_from_config = ("provider", "select")
+    kept = [arguments.a, *(arguments.inputs or [])]
+    output = prepare_output(arguments, [arguments.b or arguments.a], also_read=kept)
+    keywords = options.keywords(arguments, arguments.a)
+    with terminal_progress() as progress:
+        report = compare(
+            arguments.a, arguments.b, max_error=arguments.max_error, _progress=progress, **keywords
+        )
+    return output.deliver(report)
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share such as 0.01 or 1%") from error

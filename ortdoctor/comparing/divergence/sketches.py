@@ -1,0 +1,79 @@
+"""A few numbers for each tensor, from which its distance to any other can be estimated."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ortdoctor.comparing.parts import Parts
+from ortdoctor.comparing.stepping import steps
+from ortdoctor.comparing.tracing import length, tamed
+from ortdoctor.ort.session import Feeds
+from ortdoctor.progress import Budget
+from ortdoctor.schema.measurement import UNBOUNDED
+
+_SIZE = 64
+_ROW = 4099  # A prime, so that no axis of a tensor lines up with it.
+_TELLING_SIZE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Sketch:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    vector: np.ndarray
+    """A random projection, which unlike a sample notices a change in any one element."""
+    length: float
+    is_telling: bool
+    """No other tensor is likely to hold these values by chance."""
+
+    @property
+    def kind(self) -> tuple[int, bool]:
+        """Only tensors of one kind can hold the same values."""
+        return math.prod(self.shape), self.dtype.kind == "f"
+
+    def distance(self, other: "Sketch") -> float:
+        """About the relative error of the other."""
+        if self.kind[0] != other.kind[0]:
+            return UNBOUNDED
+        apart = float(np.linalg.norm(self.vector - other.vector))
+        return apart and min(UNBOUNDED, apart / (self.length or other.length or 1.0))
+
+
+def sketch_all(parts: Parts, feeds: Feeds, budget: Budget) -> dict[str, Sketch]:
+    """Of the inputs and all results, in order."""
+    found = {name: _sketch(v) for name, v in feeds.items() if isinstance(v, np.ndarray)}
+    for _, results, values in steps(parts, feeds, budget):
+        arrays = (name for name in results if isinstance(values[name], np.ndarray))
+        found |= {name: _sketch(values[name]) for name in arrays}
+    return found
+
+
+def _sketch(array: np.ndarray) -> Sketch:
+    if array.dtype.kind in "OUS":
+        flat = np.array([zlib.crc32(ascii(text).encode()) for text in array.flat], np.float64)
+    else:
+        flat = tamed(array)
+    is_telling = flat.size >= _TELLING_SIZE and array.dtype.kind == "f" and np.ptp(flat) > 0
+    return Sketch(array.shape, array.dtype, _projected(flat), length(flat), bool(is_telling))
+
+
+def _projected(flat: np.ndarray) -> np.ndarray:
+    if flat.size <= _SIZE:
+        return np.concatenate([flat, np.zeros(_SIZE - flat.size)])
+    rows, rest = divmod(flat.size, _ROW)
+    if rows:
+        signs = np.random.default_rng(1).choice([-1.0, 1.0], rows)
+        folded = signs @ flat[rest:].reshape(rows, _ROW)
+        folded[:rest] += flat[:rest]
+        flat = folded
+    return np.asarray(flat @ _directions()[: flat.size])
+
+
+@cache
+def _directions() -> np.ndarray:
+    return np.asarray(
+        np.random.default_rng(0).choice([-1.0, 1.0], (_ROW, _SIZE)) / math.sqrt(_SIZE)
+    )

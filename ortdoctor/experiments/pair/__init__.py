@@ -1,0 +1,1 @@
+"""The experiments of `ortdoctor compare`, on two models or two runtimes."""

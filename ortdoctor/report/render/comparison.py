@@ -1,0 +1,104 @@
+"""The tables of a comparison, which every format shows alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ortdoctor.checks.outputs.wording import agreement, part_name, percent
+from ortdoctor.schema.comparison import Comparison, NodeError
+from ortdoctor.schema.outputs import OutputError
+from ortdoctor.schema.report import Report
+from ortdoctor.words import continued, counted, duration, listed_names, quoted
+
+Row = Sequence[str]
+
+
+class Table(NamedTuple):
+    """All its text is prose."""
+
+    title: str
+    heads: Row
+    """Those of figures start with #."""
+    rows: Sequence[Row]
+    remarks: Sequence[str] = ()
+
+
+def comparison_tables(report: Report) -> list[Table]:
+    if not (found := report.comparison):
+        return []
+    operators = [(t.op_type, _time(t.a_ms), _time(t.b_ms)) for t in found.operator_times]
+    modules = [(quoted(t.module), _time(t.a_ms), _time(t.b_ms)) for t in found.module_times]
+    tables = [
+        _outputs(found),
+        _nodes(found),
+        Table("What changed", ("", "A", "B"), [(d.subject, d.a, d.b) for d in found.differences]),
+        Table("Operators whose time changed most", ("Operator", "#A", "#B"), operators),
+        Table("Modules whose time changed most", ("Module", "#A", "#B"), modules),
+    ]
+    return [_without_empty_columns(table) for table in tables if table.rows]
+
+
+def _time(ms: float) -> str:
+    return duration(ms) if ms else "none"
+
+
+def _without_empty_columns(table: Table) -> Table:
+    used = [index for index, cells in enumerate(zip(*table.rows, strict=True)) if any(cells)]
+    heads, *rows = ([row[index] for index in used] for row in (table.heads, *table.rows))
+    return table._replace(heads=heads, rows=rows)
+
+
+def _outputs(found: Comparison) -> Table:
+    errors = sorted(found.outputs, key=lambda error: -error.of_worst_part)
+    rows = [row for error in errors for row in _output_rows(error, found.sample_count > 1)]
+    remarks = [f"{quoted(e.name)}: {continued(e.mismatch)}" for e in errors if e.mismatch]
+    heads = ("Output", "#Error", "#Top-1", "#Top-5", "#Cosine", "Worst sample")
+    return Table("Outputs", heads, rows, remarks)
+
+
+def _output_rows(error: OutputError, several_samples: bool) -> Iterator[Row]:
+    name, shares = quoted(error.name), (error.top1_agreement, error.top5_agreement)
+    worst = f"{quoted(error.worst_sample)}, {percent(error.worst_error)}"
+    yield (
+        f"{name}, by the share of values that differ" if error.exact and error.error else name,
+        percent(error.error),
+        *("" if share is None else agreement(share) for share in shares),
+        "" if error.cosine is None else f"{error.cosine:.4f}",
+        worst if several_samples and error.worst_sample else "",
+    )
+    for part in error.parts:
+        yield f"{name}, {part_name(part)}", percent(part.error), "", "", "", ""
+
+
+def _nodes(found: Comparison) -> Table:
+    nodes = list(found.error_sources)
+    if (first := found.first_divergence) and first not in nodes:
+        nodes.append(first)
+    rows = [
+        (
+            f"{one.op_type} {quoted(one.node)}{', the first' if one == first else ''}",
+            percent(one.error),
+            "" if one.output_error is None else percent(one.output_error),
+        )
+        for one in nodes
+    ]
+    remarks = list(_about_the_first(first)) if first else []
+    if found.worse_node_by_node:
+        remarks.append(
+            "Node by node, the two are much further apart than in a whole run. So it is with "
+            "float16, which the CPU provider widens between nodes and a GPU does not."
+        )
+    if found.matched_share is not None and found.matched_share < 0.99:
+        total = counted(found.node_count, "node")
+        remarks.append(f"Of A's {total}, {found.matched_share:.0%} have a counterpart in B.")
+    heads = ("Node of A", "#Own error", "#Moves the outputs by")
+    return Table("The nodes that add most of the error", heads, rows, remarks)
+
+
+def _about_the_first(first: NodeError) -> Iterator[str]:
+    if first.node_in_b != first.node:
+        yield f"The first is {quoted(first.node_in_b)} in B."
+    if first.cause:
+        yield f"{quoted(first.node)}: {first.cause}"
+    if first.region:
+        names = listed_names(first.region[::-1])
+        yield f"Just before it, B has nothing to compare with {names}, where it may begin instead."

@@ -1,0 +1,112 @@
+"""The steps of `ortdoctor compare`, in order."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from ortdoctor.errors import OrtDoctorError
+from ortdoctor.model.sniff import check_readable
+from ortdoctor.options import COMPARE_BUDGET_S, DEFAULT_MAX_ERROR, Options, WorkloadOptions
+from ortdoctor.progress import Progress
+from ortdoctor.schema.report import Report
+from ortdoctor.words import split_names
+from ortdoctor.workflows.arguments import Dims, InputShapes, PathLike, make_options, path_of
+from ortdoctor.workflows.examine import examine
+from ortdoctor.workflows.reporting import build_report, model_names
+from ortdoctor.workflows.scheduler import Scheduler
+
+
+def compare(
+    a: PathLike,
+    b: PathLike | None = None,
+    *,
+    max_error: float = DEFAULT_MAX_ERROR,
+    providers: str | Iterable[str] = (),
+    ort: str | Sequence[str] | None = None,
+    python: PathLike | Sequence[PathLike] | None = None,
+    install: bool = True,
+    shapes: InputShapes | Sequence[InputShapes] = (),
+    dims: Dims | Sequence[Dims] | None = None,
+    inputs: PathLike | Sequence[PathLike] = (),
+    custom_ops: PathLike | Sequence[PathLike] = (),
+    budget: float = COMPARE_BUDGET_S,
+    _progress: Progress | None = None,
+) -> Report:
+    """Compare model `b` with model `a`. The result is in the report's `comparison`.
+
+    `ort`, `python` and `providers` each take one value for both sides, or two: A's, then B's.
+    With two of any, `b` may be left out. Shapes and inputs go by A's names. Raises OrtDoctorError
+    for bad arguments, or a file that is not a model.
+    """
+    if not isinstance(max_error, int | float) or not 0 <= max_error < math.inf:
+        raise OrtDoctorError(f"--max-error takes a share such as 0.01, not {max_error!r}.")
+    names = split_names(providers) if isinstance(providers, str) else list(providers or [])
+    runtimes = zip(
+        _for_each_side(names, "--provider"),
+        _for_each_side(ort, "--ort"),
+        _for_each_side(python, "--python"),
+        strict=True,
+    )
+    first, second = (
+        make_options(
+            providers=[provider] if provider else [],
+            ort=release,
+            python=executable,
+            install=install,
+            shapes=shapes,
+            dims=dims,
+            inputs=inputs,
+            custom_ops=custom_ops,
+            budget=budget,
+        )
+        for provider, release, executable in runtimes
+    )
+    if b is None and first == second:
+        raise OrtDoctorError(
+            "Name two models, or give one model two different values of --ort, --python or "
+            "--provider."
+        )
+    paths = path_of(a, "a"), path_of(a if b is None else b, "b")
+    for path in paths:  # Before any time is spent on the other.
+        check_readable(path)
+    scheduler = Scheduler(_progress or Progress())
+    with ExitStack() as stack:
+        sides = [
+            stack.enter_context(examine(path, options, scheduler))
+            for path, options in zip(
+                paths, (first, replace(second, workload=WorkloadOptions())), strict=True
+            )
+        ]
+        if not all(side.worker for side in sides):
+            raise OrtDoctorError(
+                "A comparison needs ONNX Runtime. Install it, or name a Python that has it with "
+                "--python."
+            )
+        from ortdoctor.workflows.comparing import compared
+
+        evidence = compared(sides[0], sides[1], max_error, scheduler)
+    files = [side.model.facts.name for side in sides[: 1 if b is None else 2]]
+    command = ["ortdoctor", "compare", *files, *_flags(first, second, max_error)]
+    return build_report(
+        evidence, scheduler, "compare", command, logged_names=model_names(sides[1].model)
+    )
+
+
+def _for_each_side(given: Any, flag: str) -> list[Any]:
+    values = list(given) if isinstance(given, list | tuple) else [given]
+    if len(values) > 2:
+        raise OrtDoctorError(f"Give {flag} once for both sides, or twice: for A, then for B.")
+    return values if len(values) == 2 else (values or [None]) * 2
+
+
+def _flags(first: Options, second: Options, max_error: float) -> list[str]:
+    flags = first.flags(COMPARE_BUDGET_S)
+    if first.providers != second.providers:
+        flags += ["--provider", *second.providers]
+    if first.runtime.ort != second.runtime.ort and second.runtime.ort:
+        flags += ["--ort", second.runtime.ort]
+    if first.runtime.python != second.runtime.python and second.runtime.python:
+        flags += ["--python", second.runtime.python.name]
+    return flags if max_error == DEFAULT_MAX_ERROR else [*flags, "--max-error", f"{max_error:g}"]
