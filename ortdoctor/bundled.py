@@ -7,4 +7,5 @@ _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.
 
 RULES = _ROOT / "rules"
 PROVIDER_TABLES = RULES / "providers"
+MESSAGES = RULES / "messages"
 TEMPLATES = _ROOT / "reports" / "templates"

@@ -1,7 +1,9 @@
 """The one place where a user's file becomes text."""
 
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,6 +11,7 @@ from ortdoctor.errors import OrtDoctorError
 from ortdoctor.words import size
 
 BLOCK_BYTES = 1 << 20
+STANDARD_INPUT = Path("-")
 # Offered more, chardet takes a short UTF-8 or Western file for another code page.
 _ENCODINGS = (
     "utf-8",
@@ -22,16 +25,21 @@ _ENCODINGS = (
 )
 
 
+def described(path: Path) -> str:
+    return "The text on standard input" if path == STANDARD_INPUT else str(path)
+
+
 def read_bytes(path: Path, limit_bytes: int) -> bytes:
     return b"".join(read_blocks(path, limit_bytes, "Is it the right file?"))
 
 
 def read_blocks(path: Path, limit_bytes: int, if_too_large: str) -> Iterator[bytes]:
     """The file in pieces, each of which `decoded` can take alone."""
+    is_piped = path == STANDARD_INPUT
     try:
-        if path.stat().st_size > limit_bytes:
+        if not is_piped and path.stat().st_size > limit_bytes:
             raise OrtDoctorError(f"{path} is larger than {size(limit_bytes)}. {if_too_large}")
-        with path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if is_piped else path.open("rb") as file:
             # A pipe has no size.
             while limit_bytes > 0 and (block := file.read(BLOCK_BYTES)):
                 block += _rest_of_character(block, file)

@@ -1,11 +1,11 @@
-"""Runs that did not finish, errors that no rule explains, and warnings that need no action."""
+"""Runs that did not finish, and a warning that needs no action."""
 
 from collections.abc import Iterator
 
 from ortdoctor.checks.causes.limits import operands, where
 from ortdoctor.checks.causes.unexplained import next_step
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.messages import EXPLAINED, explains
+from ortdoctor.checks.messages import explaining_rule, explains
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.model.operand_shapes import misfits
 from ortdoctor.ort.messages import meaning_of
@@ -13,7 +13,7 @@ from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import Failure, Run
-from ortdoctor.words import counted, listed, quoted, shape_text
+from ortdoctor.words import listed, quoted, shape_text
 
 _OUTCOMES = {
     "error": "failed",
@@ -28,7 +28,6 @@ _ADVICE = {
     "memory": "Give smaller inputs, with `--shape` or `--inputs`.",
 }
 _BELOW_ITS_CAUSE = 1e9  # First among the findings, unless another explains the failure.
-_MOST_UNKNOWN_ERRORS = 3
 
 
 @rule("run-failed")
@@ -58,10 +57,10 @@ def _observed(run: Run, failure: Failure, evidence: Evidence) -> Observation:
     is_faulty = evidence.model is not None and any(misfits(evidence.model.graph))
     if is_explained := diagnosis.has_cause or is_faulty:
         advice = "Another finding gives the cause, and what to do."
-    elif (kind := meaning_of(failure).kind) in EXPLAINED and kind != "reshape":
+    elif (kind := meaning_of(failure).kind) != "reshape" and explaining_rule(kind):
         guessed = False
         if failure.kind == "error":
-            advice = f"The finding `{EXPLAINED[kind]}` gives the cause, and what to do."
+            advice = f"The finding `{explaining_rule(kind)}` gives the cause, and what to do."
     elif run.provider != "cpu" and failure.kind == "error":
         advice = "The same inputs run on the CPU, so the provider is at fault. Try another release."
     elif run.provider != "cpu" and failure.kind == "timeout":
@@ -105,15 +104,6 @@ def _leaves_nothing_to_guess(evidence: Evidence) -> bool:
     return all(info.shape is not None and info.dtype.startswith("float") for info in facts.inputs)
 
 
-@explains("memory-pattern", "harmless-warning")
-def memory_pattern(message: LogMessage, _: Evidence) -> Observation:
-    return Observation(
-        "DirectML does not use memory patterns, so ORT turned them off. That slows nothing.",
-        provider=message.values["provider"],
-        remedy=Remedy("To silence it, turn the memory pattern off in the session's options."),
-    )
-
-
 @explains("some-on-cpu", "harmless-warning")
 def some_nodes_on_cpu(_: LogMessage, evidence: Evidence) -> Observation | None:
     if evidence.placement:  # The rules on placement say more.
@@ -123,19 +113,3 @@ def some_nodes_on_cpu(_: LogMessage, evidence: Evidence) -> Observation | None:
         "as it keeps shape arithmetic there on purpose. This log does not say which nodes.",
         remedy=Remedy("Log at severity 0, or run `ortdoctor MODEL --static`, to see which."),
     )
-
-
-@rule("logged-error")
-def unknown_errors(evidence: Evidence) -> Iterator[Observation]:
-    errors = {m.text: m for m in evidence.logged_messages if m.kind == "unknown"}
-    for message in list(errors.values())[:_MOST_UNKNOWN_ERRORS]:
-        times = f", {counted(message.count, 'time')}" if message.count > 1 else ""
-        yield Observation(
-            f"ORT reported an error that ortdoctor has no explanation for{times}.",
-            basis="measured",
-            quote=message.text,
-            nodes=message.names,
-            remedy=Remedy(
-                "Run `ortdoctor MODEL` with the same `--shape`, to see if it fails there."
-            ),
-        )

@@ -17,7 +17,7 @@ def judge(evidence: Evidence, only: str | None = None) -> list[Finding]:
     for module in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
         importlib.import_module(module.name)
     found = [
-        (_finding(rule, one, evidence), one)
+        (_finding(one.rule or rule, one, evidence), one)
         for rule, check in CHECKS
         if only in (None, rule)
         for one in check(evidence)

@@ -16,6 +16,7 @@ _LITTLE_AVAILABLE_BYTES = 1_000_000_000
 
 _LITTLE_SHARED_BYTES = 8 << 30
 _NOTABLE_BYTES = 32_000_000
+_BEYOND_ANY_MACHINE_BYTES = 10**12
 
 
 @rule("low-memory")
@@ -63,11 +64,19 @@ def arena_growth(evidence: Evidence) -> Iterator[Observation]:
 
 @explains("out-of-memory", "out-of-memory")
 def out_of_memory(message: LogMessage, _: Evidence) -> Observation:
-    return Observation(
-        "ORT could not get the memory that it asked for.",
-        nodes=message.names,
-        remedy=Remedy(
-            "Use a smaller batch or input. If memory climbs from run to run, use fewer distinct "
-            "shapes, and on CUDA set `arena_extend_strategy` to `kSameAsRequested`."
-        ),
+    asked = int(message.values.get("size", 0))
+    cause = (
+        f"ORT could not get the {f'{size(asked)} of ' if asked else ''}memory that it asked for."
     )
+    cure = (
+        "Use a smaller batch or input, and see what else holds the memory. If it climbs from run "
+        "to run, use fewer distinct shapes, and on CUDA set `arena_extend_strategy` to "
+        "`kSameAsRequested`."
+    )
+    if asked >= _BEYOND_ANY_MACHINE_BYTES:
+        cause += " No machine has that much, so a size is wrong."
+        cure = "Check the shapes that you feed, and any input that sets a size."
+    elif "limit" in message.values:
+        cause += " The arena has reached its limit."
+        cure = "Raise `gpu_mem_limit` or leave it unset, or use a smaller batch or input."
+    return Observation(cause, nodes=message.names, remedy=Remedy(cure), cost=3)

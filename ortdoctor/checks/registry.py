@@ -8,6 +8,7 @@ from ortdoctor.checks.evidence import Evidence
 from ortdoctor.model.graph import Model
 from ortdoctor.schema.base import Basis
 from ortdoctor.schema.finding import Remedy, Severity
+from ortdoctor.schema.model import Role
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Observation:
 
     message: str
     _: KW_ONLY
+    rule: str = ""
+    """Overrides the rule under which the check is registered."""
     basis: Basis = "static"
     severity: Severity | None = None
     """Overrides the page's default."""
@@ -35,6 +38,8 @@ class Observation:
     """Reported only if no other rule finds an error, since that would name the cause better."""
     source: Literal["evidence", "log", "failure"] = "evidence"
     """One that rests on a message alone gives way to what the same rule finds in the model."""
+    failed_size: tuple[Role, int] | None = None
+    """The axis and the size at which a logged run seems to have failed."""
     sums_up: Sequence[str] = ()
     """Fixes. It is left out if other findings offer all of them."""
 

@@ -1,88 +1,34 @@
-"""The one table of ORT's messages, for logs and for live failures alike.
+"""What one of ORT's messages means, for logs and for live failures alike.
 
 They read the same in every binding. No other module looks into the text of one.
 """
 
 import math
 import re
-from collections.abc import Iterator
-from functools import cache
-from typing import Literal
+from collections.abc import Iterable, Iterator
 
+from ortdoctor.ort.message_table import look_up, possible_wordings
 from ortdoctor.providers.registry import PROVIDERS, provider_id
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import Failure
 
 _LONGEST_QUOTE = 600
-_PROVIDER = r"(?P<provider>\w+ExecutionProvider)"
-_FAILING_NODE = r"while running \S+ node\. Name: ?'(?P<name>.*?)' Status"
-_FOUND, _LIMIT = r"(?P<found>\d{1,9})", r"(?P<limit>\d{1,9})"
+_LONGEST_WITH_SIGNATURES = 300
+_FAILING_NODE = r"while running (?P<op>\S+) node\.\s{0,3}Name: ?'(?P<name>.*?)'\s{0,3}Status"
 
-# The first match wins. A group called "name" is the user's; every other must be ORT's own words.
-_KINDS = {
-    "provider-failed": [
-        r"(?:Failed to load|LoadLibrary failed|Error loading).*?_providers_(?P<provider>[a-z]+)",
-        rf"(?:Failed to create |when using \[\(?'){_PROVIDER}",
-        r"(?P<provider>CUDA) failure (?:35|100|803|804):",
-    ],
-    "provider-absent": [
-        rf"Specified provider '{_PROVIDER}' is not in available provider names",
-        r"entry point named 'OrtSessionOptionsAppendExecutionProvider_(?P<provider>\w+)'",
-        r"\b(?P<provider>\w+) execution provider is not (?:enabled|supported) in this build",
-    ],
-    "cuda-library": [
-        r"\b(?P<library>libcu[\w.]+): cannot open shared object",
-        r"Could not (?:locate|load library) (?P<library>cu\w+\.dll)",
-    ],
-    "gpu-architecture": [r"no kernel image is available for execution on the device"],
-    "cudnn-fallback": [r"(?:OP \w+\((?P<name>.*)\) )?running in Fallback mode"],
-    "saved-copy": [r"(?:find an implementation|find kernel) for (?:the node )?Memcpy"],
-    "no-kernel": [
-        r"Could not find an implementation for (?:\S+ node with name '(?P<name>.*)')?",
-        r"Failed to find kernel|is not a registered function/op",
-    ],
-    "ir-version": [rf"Unsupported model IR version: {_FOUND}, max supported IR version: {_LIMIT}"],
-    "opset": [
-        rf"Opset {_FOUND} is under development.*? domain (?P<domain>ai\.onnx\S*) "
-        rf"is till opset {_LIMIT}"
-    ],
-    "data-outside": [r"External data path.* escapes model directory"],
-    "data-missing": [
-        r"External data path does not exist|model_path must not be empty",
-        r"GetFileLength for .* failed|cannot get file size|file_size: The system cannot find",
-    ],
-    "overridable-weight": [r"Initializer (?P<name>.*) appears in graph inputs and will not be"],
-    "unused-weight": [r"Removing initializer '(?P<name>.*)'\. It is not used by any node"],
-    "float16-fusion": [r"index by a name which does not exist: ?InsertedPrecisionFreeCast"],
-    "block-size": [r"MlasNchwcGetBlockSize\(\)"],
-    "saved-at-all": [r"The generated model may contain hardware specific optimizations"],
-    "over-2gb": [r"exceeded maximum protobuf size of 2GB|ModelProto larger than 2GB"],
-    "reshape": [r"cannot be reshaped to the requested shape"],
-    "declared-shape": [r"does not match actual shape of \{[\d,-]*\} for output (?P<name>.*)"],
-    "directml-argument": [r"(?:\b|0x)80070057\b"],
-    "device-lost": [r"(?i)(?:\b|0x)887A000[567]\b"],
-    "out-of-memory": [
-        r"(?i)(?:\b|0x)8007000E\b",
-        r"std::bad_alloc|\bbad allocation\b|^MemoryError$",
-        r"Failed to allocate|Available memory of \d+ is smaller",
-        r"CUDA failure 2:|_STATUS_ALLOC_FAILED",
-    ],
-    "locale": [r"Failed to construct locale with name:(?P<name>[\w.@-]*)"],
-    "affinity": [r"pthread_setaffinity_np failed"],
-    "graph-capture": [r"cannot use the (?:graph capture|CUDA Graph) feature"],
-    "partitions": [
-        rf"number of partitions supported by (?P<provider>\w+): {_FOUND}\D+(?P<nodes>\d+)"
-        r"\D+(?P<supported>\d+)"
-    ],
-    "memory-pattern": [
-        r"memory pattern enabled is not supported while using the (?P<provider>DML)"
-    ],
-    "some-on-cpu": [r"Some nodes were not assigned to the preferred execution providers"],
-}
-
-# How Python, C#, Java and the log itself report an error.
-_ANY_ERROR = (
-    r"\[ONNXRuntimeError\] : \d+|\[ErrorCode:\w+\]|Error code - ORT_\w+|Non-zero status code"
+# How each binding starts an error.
+ERROR_START = re.compile(
+    r"\[ONNXRuntimeError\] ?:|\[ErrorCode:\w+\]|Error code - ORT_\w+|Non-zero status code"
+    r"|EP Error:? (?!\*)\S|failed to call OrtRun\(\)|Can't create a session|ERROR_CODE: \d+, ERROR_"
+    r"|(?:OnnxRuntime(?:GenAI)?|Ort|GenAI)Exception ?: \S|onnxruntime_pybind11_state\.\w+: \S"
+    r"|instance of '(?:Ort::|onnxruntime::)|of type (?:Ort::|onnxruntime::)\w+: "
+    r"|Error \{ code: [A-Z]|\bERROR ort\b|An error occurred during model execution"
+)
+# What shows that a text is an error of ORT, where the binding adds nothing.
+ERROR_WORDS = re.compile(
+    r"onnxruntime[/\\]+core[\w/\\]{1,200}\.(?:(?:cc|h|cpp|cu):\d+(?: |$)|cpp\(\d+\))"
+    r"|Load model from .{1,500} failed:|Exception during initialization:|This is an invalid model"
+    r"|\b(?:CUDA|CUDNN|CUBLAS|HIP|MIOPEN) failure \d+:"
 )
 _MISSING_LIBRARY = (
     r"([\w.+-]{1,80}): cannot open shared object"
@@ -91,18 +37,23 @@ _MISSING_LIBRARY = (
 )
 # What comes first in a message whose kind shows only later.
 _STARTS = (
-    _ANY_ERROR,
-    _MISSING_LIBRARY,
-    r"Could not load library|EP Error|Unable to find an entry|The input tensor|This session cannot",
-    r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu)[:(]\d",
+    ERROR_START,
+    re.compile(r"Load model from |Exception during init|\b\w*(?:Error|Exception) ?: "),
+    re.compile(r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu)[:(]\d"),
+)
+_END_OF_PREFIX = re.compile(r".*(?:[:|>\]] | - )", re.DOTALL)
+_SIGNATURE = re.compile(
+    r"(?<=\d) (?=[^()]{0,200}onnxruntime::)[\w:<>*&, ~]{0,300}?::[\w~]+"
+    r"\((?:[^()]|\([^()]{0,200}\)){0,600}\)(?: const)?(?: \[(?:with |\w+ = )[^\]]{0,900}\])?"
 )
 # What a message of any kind can say besides.
 _DETAILS = (
-    _FAILING_NODE,
     r"Require cuDNN (?P<cudnn>\d+)\.\* and CUDA (?P<cuda>\d+)\.",
-    r"find an implementation for \w+\((?P<since_opset>\d{1,9})\)",
     r"feature.*(?P<blocker>control flow)",
+    r"when using \[\(?'(?P<provider>\w+ExecutionProvider)",
+    r"with name '(?P<name>.*)'",
 )
+_WRONG_AXIS = r"index: ?(\d{1,2}) ?Got: ?(-?\d{1,19}) ?Expected: ?(\d{1,19})"
 _INDEX_RANGE = r"inclusive range \[-?\d+,(\d+)\]"
 _RESHAPE = r"Input shape:\{([\d,]+)\}, requested shape:\{([\d,]+)\}"
 # These do not say which of the two sizes is the wrong one.
@@ -161,40 +112,48 @@ _WORDING = (
     r"Failed to allocate memory for requested buffer of size|Memcpy nodes are added to the graph",
 )
 
-ImportCause = Literal["cuda-libraries", "numpy", "windows-library"]
-_IMPORT_CAUSES: dict[ImportCause, str] = {
-    "cuda-libraries": r"libcu",
-    "numpy": r"(?i)numpy|_ARRAY_API",
-    "windows-library": r"DLL load failed",
-}
+
+def recognize(
+    text: str, *, is_error: bool = False, context: Iterable[str] = (), has_prefix: bool = False
+) -> LogMessage | None:
+    """One message's meaning.
+
+    `is_error` says that it was thrown, or logged with that severity. `context` is the lines around
+    it. With `has_prefix`, an application's own words can come first, and are left out of the quote.
+    """
+    is_error = is_error or bool(ERROR_START.search(text))
+    if not (row := look_up(text, context)):
+        start = _start(text, 0) if has_prefix and is_error else 0
+        return _message("unknown", text[start:], {}, is_error=True) if is_error else None
+    wording, found = row
+    values = {"provider": wording.entry.provider} | found.groupdict()
+    start = _start(text, found.start()) if has_prefix else 0
+    is_error = is_error and not wording.entry.harmless
+    return _message(wording.kind, text[start:], values, is_error=is_error, core=found[0])
 
 
-def recognize(text: str, *, is_error: bool = False) -> LogMessage | None:
-    """One line's meaning. `is_error` says that the log gave it that severity."""
-    for kind, pattern in _compiled_kinds():
-        if found := pattern.search(text):
-            return _message(kind, text, {k: v for k, v in found.groupdict().items() if v})
-    return _message("unknown", text, {}) if is_error or re.search(_ANY_ERROR, text) else None
-
-
-@cache
-def _compiled_kinds() -> list[tuple[str, re.Pattern[str]]]:
-    return [(kind, re.compile(text)) for kind, texts in _KINDS.items() for text in texts]
-
-
-def start_of_message(line: str) -> int:
+def _start(text: str, known_at: int) -> int:
     """Where ORT's words begin, in a line that has no header."""
-    patterns = (pattern for patterns in _KINDS.values() for pattern in patterns)
-    found = (re.search(one, line) for one in (*patterns, *_DETAILS, *_STARTS))
-    return min((one.start() for one in found if one), default=0)
+    starts = [found.start() for found in (one.search(text) for one in _STARTS) if found]
+    if known_at and text[known_at].isupper():
+        starts.append(known_at)
+    elif known_at:
+        starts.append(prefix.end() if (prefix := _END_OF_PREFIX.match(text, 0, known_at)) else 0)
+    return min(starts, default=0)
 
 
 def name_spans(text: str) -> Iterator[tuple[int, int]]:
     """Where the message names a node, a tensor or the like."""
-    kinds = (pattern for patterns in _KINDS.values() for pattern in patterns if "<name>" in pattern)
-    for pattern in (*kinds, *_PLACES):
+    for found in _known_parts(text):
+        if found.groupdict().get("name"):
+            yield found.span("name")
+    for pattern in _PLACES:
         for found in re.finditer(pattern, text):
             yield from (found.span(group) for group, name in found.groupdict().items() if name)
+
+
+def _known_parts(text: str) -> Iterator[re.Match[str]]:
+    return (found for one in possible_wordings(text) for found in one.pattern.finditer(text))
 
 
 def operator_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -203,17 +162,26 @@ def operator_spans(text: str) -> Iterator[tuple[int, int]]:
 
 def wording_spans(text: str) -> Iterator[tuple[int, int]]:
     """Where the message has ORT's own code, identifiers and commonest phrases."""
-    return (found.span() for pattern in _WORDING for found in re.finditer(pattern, text))
+    yield from (found.span() for pattern in _WORDING for found in re.finditer(pattern, text))
+    for found in _known_parts(text):
+        fields = (edge for group in range(found.re.groups) for edge in found.span(group + 1))
+        edges = [found.start(), *fields, found.end()]
+        yield from zip(edges[::2], edges[1::2], strict=True)
 
 
 def meaning_of(failure: Failure) -> LogMessage:
     """Its kind is "unknown" if the table does not have it."""
-    return recognize(failure.message) or _message("unknown", failure.message, {})
+    return recognize(failure.message) or _message("unknown", failure.message, {}, is_error=True)
 
 
-def import_cause(text: str) -> ImportCause | None:
-    """Why `import onnxruntime` failed."""
-    return next((cause for cause, words in _IMPORT_CAUSES.items() if re.search(words, text)), None)
+def reason_words(text: str) -> set[str]:
+    """The words that say why it failed, without those that every error of a binding has."""
+    if "Non-zero status" in text and "Status Message:" not in text:
+        return set()  # A title, or a line that was cut.
+    text = re.split(r"Status Message:|ERROR_MESSAGE:|initialization:|what\(\):", text)[-1]
+    text = ERROR_START.sub(" ", _SIGNATURE.sub("", text))
+    text = re.sub(r"^.*Load model from .* failed:|\S*(?:::|[/\\]|\.cc:|\.h:)\S*", "", text)
+    return set(re.findall(r"\b[A-Za-z][a-z]+\b", text)) - {"Error", "Fail", "message", "failed"}
 
 
 def failing_nodes(text: str) -> list[str]:
@@ -260,27 +228,45 @@ def missing_library(text: str) -> str:
     return found[found.lastindex] if found and found.lastindex else ""
 
 
-def _message(kind: str, text: str, values: dict[str, str]) -> LogMessage:
+def _message(
+    kind: str, text: str, stated: dict[str, str], *, is_error: bool, core: str = ""
+) -> LogMessage:
+    """`core` is the part that gave its kind."""
+    values: dict[str, str] = {}
     for pattern in _DETAILS:
         if found := re.search(pattern, text):
             values |= found.groupdict()
+    for node in re.finditer(_FAILING_NODE, text):  # The last is the innermost.
+        values |= node.groupdict()
+    values = {key: value for key, value in values.items() if value}
+    values |= {key: value for key, value in stated.items() if value}
+    if not re.fullmatch(r"[A-Za-z]+", values.get("op", "")) and "op" not in stated:
+        values.pop("op", None)  # A provider numbers the parts that it compiled.
+    if axes := re.findall(_WRONG_AXIS, text):
+        values["axes"] = " ".join(",".join(axis) for axis in axes)
     if kind == "provider-failed" and (library := missing_library(text)):
         values["library"] = library
     if spelling := values.get("provider"):
         values["provider"] = _provider(spelling)
-    name = values.pop("name", "").strip()
-    return LogMessage(kind, _shortened(text.strip()), values=values, names=[name] if name else [])
+    names = [name for name in re.split(r"', ?'", values.pop("name", "").strip()) if name]
+    return LogMessage(kind, _quote(text.strip(), core), 1, values, names, is_error)
 
 
 def _provider(spelling: str) -> str:
     """From "CUDAExecutionProvider", "cuda" or "DML"."""
-    short = provider_id(f"{spelling}ExecutionProvider")
-    return short if short in PROVIDERS else provider_id(spelling)
+    forms = (spelling.lower(), provider_id(f"{spelling}ExecutionProvider"))
+    return next((form for form in forms if form in PROVIDERS), provider_id(spelling))
 
 
-def _shortened(text: str) -> str:
-    """ORT puts the cause last. The cut falls between words, so no half of a path is left."""
+def _quote(text: str, core: str) -> str:
+    """ORT puts the cause late. A cut falls between words, so no half of a path is left."""
+    if len(text) > _LONGEST_WITH_SIGNATURES:
+        text = _SIGNATURE.sub("", text)
     if len(text) <= _LONGEST_QUOTE:
         return text
     half = _LONGEST_QUOTE // 2
-    return f"{text[:half].rpartition(' ')[0]} ... {text[-half:].partition(' ')[2]}"
+    head, core_at = text[:half].rpartition(" ")[0], text.find(core) if core else -1
+    if len(head) < core_at + len(core) and 0 <= core_at < len(text) - half:
+        start = max(len(head), text.rfind(" ", 0, core_at + 1))
+        return f"{head} ... {text[start : start + half].strip().rpartition(' ')[0]}"
+    return f"{head} ... {text[-half:].partition(' ')[2]}"

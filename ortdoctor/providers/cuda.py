@@ -16,6 +16,8 @@ from ortdoctor.schema.measurement import SessionConfig, Trial
 
 CUDA, CUBLAS, CUDNN = "CUDA", "cuBLAS", "cuDNN"
 _CONV_SEARCH = "cudnn_conv_algo_search"
+# The libraries whose number is the major version of CUDA or of cuDNN.
+_VERSIONED_LIBRARY = re.compile(r"(?:lib)?cu(dnn|blas|dart)\w*?(?:\.so\.|64_)(1\d|[7-9])")
 _GRAPH = "enable_cuda_graph"
 _DEFAULT_ACTIVATIONS = {
     "LSTM": ["sigmoid", "tanh", "tanh"],
@@ -92,6 +94,10 @@ class Cuda(Provider):
         majors = _default_majors(release) if release else None
         if "cuda" in stated and "cudnn" in stated:
             majors = stated["cuda"], stated["cudnn"]
+        elif named := _VERSIONED_LIBRARY.match(stated.get("library", "")):
+            if named[1] == "dnn":
+                return f"cuDNN {named[2]} and the CUDA that this ORT was built for"
+            return f"CUDA {named[2]} and its cuDNN"
         if not majors:
             return "the major versions of CUDA and cuDNN that this ORT was built for"
         return f"CUDA {majors[0]} and cuDNN {majors[1]}"
@@ -111,6 +117,8 @@ PROVIDER = Cuda(
     "CUDA",
     "CUDAExecutionProvider",
     reviewed_by_default=True,
+    install_hint="In Python, `pip install onnxruntime-gpu[cuda,cudnn]` and a call of "
+    "`onnxruntime.preload_dlls()` do both.",
     device="cuda",
     uses_cuda_libraries=True,
     first_run_work="It loads CUDA's kernels, allocates GPU memory, and has cuDNN plan each Conv.",

@@ -57,6 +57,8 @@ class Provider:
     followed_by: tuple[str, ...] = ()
     """ORT's names for the providers that take the nodes which it leaves, before the CPU."""
     uses_cuda_libraries: bool = False
+    install_hint: str = ""
+    """A sentence on another way to get its libraries."""
     first_run_work: str = ""
     """A sentence on why the first run is slow."""
     plans_convs_by_shape: bool = False
@@ -118,6 +120,10 @@ class Provider:
     def refusals(self, node: Node) -> Iterator[str]:
         """Why it declines a node that it has a kernel for, worded to follow "Resize with"."""
         return iter(())
+
+    def workaround(self, op_type: str) -> str:
+        """A sentence on how to write such a node so that it is not declined."""
+        return ""
 
     def options_to_race(self, situation: Situation) -> Iterator[Trial]:
         return iter(())

@@ -12,6 +12,7 @@ _FILES = (
     "directml",
     "tensorrt",
     "webgpu",
+    "coreml",
 )
 # Of these, little more than the name is known. One that needs more gets a file.
 _OTHERS = (
@@ -25,7 +26,6 @@ _OTHERS = (
         csharp_name="NvTensorRtRtx",
         csharp_note="ORT 1.32 has it only as a plugin, whose library you must register instead.",
     ),
-    Provider("coreml", "CoreML", "CoreMLExecutionProvider"),
     Provider("openvino", "OpenVINO", "OpenVINOExecutionProvider"),
     Provider("rocm", "ROCm", "ROCMExecutionProvider", csharp_call="AppendExecutionProvider_ROCm"),
     Provider(

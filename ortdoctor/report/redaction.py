@@ -149,7 +149,9 @@ def _names(report: Report) -> Iterator[str]:
 def _custom_operators(report: Report) -> Iterator[str]:
     """Each one whole, and without its domain."""
     domains = report.model.opsets if report.model else {}
-    for name in dict.fromkeys(texts_of(report, "operator")):
+    messages = [message for session in report.logs for message in session.messages]
+    logged = (message.values.get(key) for message in messages for key in ("op", "domain"))
+    for name in dict.fromkeys([*texts_of(report, "operator"), *filter(None, logged)]):
         short = name if name in domains else re.split("[:.]", name)[-1]
         yield from (form for form in (name, short) if not is_public_operator(form))
 

@@ -16,6 +16,8 @@ class LogMessage(Record):
     """What the line says that is ORT's own: a provider, a version, a library or an operator."""
     names: list[Name] = []
     """The nodes or tensors that the lines name."""
+    is_error: bool = False
+    """It was thrown, or logged as an error, and ORT did not simply carry on."""
 
 
 class LoggedSession(Record):

@@ -20,6 +20,7 @@ from ortdoctor.releases import known_limits
 from ortdoctor.schema.log import LoggedSession
 from ortdoctor.schema.measurement import Profile
 from ortdoctor.schema.report import Report
+from ortdoctor.text import STANDARD_INPUT
 from ortdoctor.words import quoted
 from ortdoctor.workflows.examine import examine
 from ortdoctor.workflows.logged_placement import logged_placements
@@ -34,8 +35,10 @@ def triage(
     check_release(options.runtime.ort)
     sessions: list[tuple[str, SessionRecord]] = []
     for file in files:
-        progress.step(f"Reading {file.name}")
-        sessions += [(file.name, record) for record in read_sessions(file)]
+        if file != STANDARD_INPUT:  # A spinner would draw over what is being pasted.
+            progress.step(f"Reading {file.name}")
+        name = "pasted text" if file == STANDARD_INPUT else file.name
+        sessions += [(name, record) for record in read_sessions(file)]
     records = [record for _, record in sessions]
     version = options.runtime.ort or next((r.ort_version for r in records if r.ort_version), None)
 
@@ -57,7 +60,10 @@ def triage(
     names = [file.name for file in files] + (["--model", model.name] if model else [])
     command = ["ortdoctor", "triage", *names, *options.flags()]
     logged = (name for record in records for name in record.names)
-    return build_report(evidence, scheduler, "triage", command, logged_names=logged)
+    report = build_report(evidence, scheduler, "triage", command, logged_names=logged)
+    if version is None and options.runtime.python is None:
+        report.ort_version = None  # The release that read the model is not the one that logged.
+    return report
 
 
 def _evidence_of_model(

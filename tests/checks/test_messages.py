@@ -66,7 +66,7 @@ def with_index_out_of_range():
         (field.batch_baked_into_reshape, "baked-in-dimension"),
         (with_unused_weight, "unused-initializers"),
         (with_wrong_declared_shape, "wrong-declared-shape"),
-        (with_index_out_of_range, "logged-error"),
+        (with_index_out_of_range, "failing-node"),
     ],
 )
 def test_orts_own_words(tmp_path, capfd, make, rule):

@@ -87,13 +87,3 @@ def cuda_library(message: LogMessage, evidence: Evidence) -> Observation:
         remedy=Remedy(install_advice("cuda", message, evidence)),
         cost=10,
     )
-
-
-@explains("gpu-architecture", "cuda-library-mismatch")
-def gpu_architecture(_: LogMessage, __: Evidence) -> Observation:
-    return Observation(
-        "This build of ORT, or of a CUDA library, holds no code for the GPU's architecture.",
-        severity="error",
-        provider="cuda",
-        remedy=Remedy("Use a newer build for a new GPU, or an older one for an old GPU."),
-    )

@@ -1,17 +1,14 @@
-"""The GPU and the library that a DirectML session gets, and DirectML's error codes."""
+"""The GPU and the library that a DirectML session gets."""
 
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.providers.directml import DIRECTML, SYSTEM_DIRECTML, preferred_adapter
 from ortdoctor.releases import release_of
 from ortdoctor.schema.environment import Adapter, Environment
 from ortdoctor.schema.finding import Remedy
-from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import SessionConfig
-from ortdoctor.words import listed_names
 
 _SHIP_DIRECTML = "Put the DirectML.dll that came with your ORT package beside the program."
 
@@ -79,32 +76,3 @@ def old_directml(evidence: Evidence) -> Iterator[Observation]:
             provider="directml",
             remedy=Remedy(_SHIP_DIRECTML),
         )
-
-
-@explains("directml-argument", "directml-invalid-argument")
-def directml_argument(message: LogMessage, _: Evidence) -> Observation:
-    subject = f"the node {listed_names(message.names)}" if message.names else "an operator"
-    return Observation(
-        f"DirectML refused {subject} with 80070057, an invalid argument. The code has many "
-        "causes, such as a shape, a rank or a type that the operator or the driver cannot take.",
-        provider="directml",
-        nodes=message.names,
-        remedy=Remedy(
-            "Run the same inputs on the CPU, whose errors name a bad shape. If they work there, "
-            "update the driver, and set the optimization level to `ORT_DISABLE_ALL` so that the "
-            "error names one node. Then export that part in another form."
-        ),
-    )
-
-
-@explains("device-lost", "directml-device-lost")
-def device_lost(message: LogMessage, _: Evidence) -> Observation:
-    return Observation(
-        "Windows reset or removed the GPU during a run. The session cannot be used again.",
-        provider="directml",
-        nodes=message.names,
-        remedy=Remedy(
-            "Use a smaller input, so that no step holds the GPU for seconds. Never call `Run` on "
-            "one DirectML session from two threads at once. Update the driver."
-        ),
-    )

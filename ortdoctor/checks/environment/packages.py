@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.logs.worded import from_table
 from ortdoctor.checks.registry import Observation, rule
-from ortdoctor.ort.messages import import_cause
+from ortdoctor.ort.messages import recognize
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import listed
 
@@ -31,32 +32,26 @@ def failed_import(evidence: Evidence) -> Iterator[Observation]:
     environment = evidence.environment
     if not environment or not environment.import_problem:
         return
-    message, remedy = _why_import_fails(environment.import_problem, environment.runtime_packages)
+    message, remedy = _why_import_fails(
+        environment.import_problem, environment.runtime_packages, evidence
+    )
     yield Observation(message, basis="measured", quote=environment.import_problem, remedy=remedy)
 
 
-def _why_import_fails(problem: str, installed: list[str]) -> tuple[str, Remedy]:
+def _why_import_fails(problem: str, installed: list[str], evidence: Evidence) -> tuple[str, Remedy]:
     if not installed:
         return (
             "This Python cannot import onnxruntime, and has no package that holds it.",
             Remedy("Install one ORT package there, or name another Python with `--python`."),
         )
-    cause = import_cause(problem)
-    if cause == "cuda-libraries":
+    known = recognize(problem, context=["import onnxruntime"])
+    if known and known.kind == "cuda-library":
         return (
             "This build of onnxruntime needs the CUDA libraries even to be imported.",
             Remedy("Install that CUDA version, or another release of onnxruntime-gpu."),
         )
-    if cause == "numpy":
-        return (
-            "onnxruntime cannot be imported with the numpy that this Python has.",
-            Remedy("Install numpy there. ORT before 1.19 needs `numpy<2`."),
-        )
-    if cause == "windows-library":
-        return (
-            "onnxruntime cannot be imported, as Windows cannot load a library that it needs.",
-            Remedy("Install the current Microsoft Visual C++ Redistributable."),
-        )
+    if known and (seen := from_table(known, evidence)) and seen.remedy and not seen.last_resort:
+        return seen.message, seen.remedy
     return (
         f"{installed[-1]} is installed but cannot be imported. Often that is because removing "
         "another ORT package deletes the files that the two shared.",

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.messages import explains, logged
+from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.ort.message_table import table
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
@@ -34,7 +35,7 @@ def provider_not_active(evidence: Evidence) -> Iterator[Observation]:
 def provider_failed(message: LogMessage, evidence: Evidence) -> Observation:
     provider, library = message.values["provider"], message.values.get("library")
     label = provider_label(provider)
-    cause = f"{library} cannot be loaded" if library else "a library or the driver is missing"
+    cause = f"{library} cannot be loaded" if library else "a library that it needs cannot be loaded"
     return Observation(
         f"{label} did not start, because {cause}. A program that carries on runs without it.",
         provider=provider,
@@ -50,7 +51,8 @@ def provider_absent(message: LogMessage, _: Evidence) -> Observation:
     provider = message.values["provider"]
     return Observation(
         f"The program asked for {provider_label(provider)}, which the ORT library that it "
-        "loaded does not have. Often the CPU package has overwritten the GPU package.",
+        "loaded does not have. Either the CPU package is installed or has overwritten the GPU "
+        "package, or the provider does not exist on this platform.",
         provider=provider,
         remedy=Remedy(
             "Remove every ORT package, from pip or NuGet, and install the right one only."
@@ -62,7 +64,8 @@ def provider_absent(message: LogMessage, _: Evidence) -> Observation:
 @rule("provider-not-active")
 def cpu_only(evidence: Evidence) -> Iterator[Observation]:
     placed = [session.providers for session in evidence.logs if session.providers]
-    explained = logged(evidence, "provider-failed") or logged(evidence, "provider-absent")
+    known = (table().get(message.kind) for message in evidence.logged_messages)
+    explained = any(entry and entry.rule == "provider-not-active" for entry in known)
     if explained or not placed or any(providers != ["cpu"] for providers in placed):
         return
     expected = [provider for provider in evidence.options.providers if provider != "cpu"]
@@ -80,5 +83,7 @@ def cpu_only(evidence: Evidence) -> Iterator[Observation]:
 
 
 def install_advice(provider: str, message: LogMessage, evidence: Evidence) -> str:
-    needs = get_provider(provider).libraries_to_install(message.values, evidence.release)
-    return f"Install {needs}, and add their folders to PATH or LD_LIBRARY_PATH."
+    known = get_provider(provider)
+    needs = known.libraries_to_install(message.values, evidence.release)
+    advice = f"Install {needs}, and add their folders to PATH or LD_LIBRARY_PATH."
+    return f"{advice} {known.install_hint}".strip()

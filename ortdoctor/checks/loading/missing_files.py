@@ -22,30 +22,6 @@ def external_data_missing(model: Model, _: Evidence) -> Iterator[Observation]:
         )
 
 
-@explains("data-missing", "external-data-missing")
-def data_missing(_: LogMessage, __: Evidence) -> Observation:
-    return Observation(
-        "The model keeps its weights in another file, which ORT did not find. Either the file "
-        "was left behind, or the model was loaded from bytes and so has no folder.",
-        remedy=Remedy(
-            "Keep the data file beside the model and load the model by its path, or set the "
-            "session entry `session.model_external_initializers_file_folder_path`."
-        ),
-    )
-
-
-@explains("data-outside", "external-data-missing")
-def data_outside(_: LogMessage, __: Evidence) -> Observation:
-    return Observation(
-        "The model's weights lie outside its folder, or behind a link that leads out of it. "
-        "ORT 1.24.1 refuses even the links of the Hugging Face cache.",
-        remedy=Remedy(
-            "Copy the model and its data file into one folder, as real files. "
-            "If the release is 1.24.1, upgrade."
-        ),
-    )
-
-
 @explains("locale", "missing-locale")
 def missing_locale(message: LogMessage, _: Evidence) -> Observation:
     return Observation(

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.custom_domains import OWN_DOMAINS, package_of
 from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.schema.finding import Remedy
-from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import CpuNode
 from ortdoctor.words import counted, listed_names
 
@@ -86,16 +84,3 @@ def _remedy(nodes: list[CpuNode], model: Model, evidence: Evidence) -> Remedy:
     if "type" in reasons:
         return Remedy("Cast to a type that it supports, such as float32, or try a newer ORT.")
     return Remedy("Try a newer ORT, or export the model without this operator.")
-
-
-@explains("no-kernel", "missing-kernel")
-def no_kernel(message: LogMessage, _: Evidence) -> Observation:
-    node = f"the node {listed_names(message.names)}" if message.names else "one of the nodes"
-    return Observation(
-        f"The session could not be created, as no provider has a kernel for {node}. The cause "
-        "is usually its input type, such as float64, which the message does not name.",
-        nodes=message.names,
-        remedy=Remedy(
-            "Run `ortdoctor MODEL --static`, which names the type or opset, and the cure."
-        ),
-    )

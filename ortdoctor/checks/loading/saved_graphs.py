@@ -68,14 +68,3 @@ def saved_at_all(_: LogMessage, __: Evidence) -> Observation:
         severity="note",
         remedy=Remedy("Keep that file on the machine that saved it, or save at level BASIC."),
     )
-
-
-@explains("over-2gb", "too-large-to-save")
-def over_2gb(_: LogMessage, __: Evidence) -> Observation:
-    return Observation(
-        "The optimized model could not be saved, as one ONNX file holds at most 2 GiB.",
-        remedy=Remedy(
-            "Set the session entry `session.optimized_model_external_initializers_file_name`, "
-            "so that the weights go to a file of their own."
-        ),
-    )

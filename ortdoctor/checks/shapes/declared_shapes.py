@@ -105,19 +105,6 @@ def _text(shape: Sequence[Dimension]) -> str:
     return f"[{', '.join(sizes)}]"
 
 
-@explains("reshape", "baked-in-dimension")
-def reshape(message: LogMessage, evidence: Evidence) -> Observation | None:
-    if evidence.runs:  # The model is at hand, so there is no need to guess.
-        return None
-    return Observation(
-        "A Reshape failed on the input's size. Most often its target still holds the batch or "
-        "length with which the model was traced.",
-        severity="error",
-        nodes=message.names,
-        remedy=Remedy("Run `ortdoctor MODEL` with that `--shape`. It finds such constants."),
-    )
-
-
 @explains("declared-shape", "wrong-declared-shape")
 def declared_shape(message: LogMessage, _: Evidence) -> Observation:
     return Observation(

@@ -12,8 +12,15 @@ _WIDEST_CONSOLE = 240
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+ \[")
 # Such as "[W:onnxruntime:Default, session_state.cc:1166 VerifyEachNodeIsAssignedToAnEp] ".
 _HEADER = re.compile(r"\[([VIWEF]):\w+:[^,\n]{0,200}, ([^\]\n]{0,300})\] ?")
-# Where an exception's own text starts, after the application's prefix.
-_EXCEPTION = re.compile(r"\[ONNXRuntimeError\]|\[ErrorCode:|Error code - ORT_")
+# ORT's other warnings and its errors are joined later, in any layout.
+_WHOLE_HEADER_OF_MESSAGE = re.compile(
+    r"\[[WEF]:\w+:[^,\n]{0,200}, (?!transformer_memcpy)[^\]\n]*\]"
+)
+EXCEPTION = re.compile(
+    r"(?:(?:\S+ )?Uncaught (?:\(in promise\) )?|Unhandled [Ee]xception[.:] |Caused by: |-+>? |E +"
+    r'|Exception in thread "[^"]*" )?[\w.$]{0,200}(?:Error|Exception)(?: \[\w+\])? ?: \S'
+)
+"""How an exception starts, in any language."""
 # In the forms of RFC 3164 and journalctl, of rsyslog, and of RFC 5424. It captures the host.
 SYSLOG_PREFIX = re.compile(
     r"(?:<\d{1,3}>)?(?:[A-Z][a-z]{2} +\d\d? [\d:.]{8,18}|\d{4}-\d\d-\d\dT[\d:.+Z-]{8,25})"
@@ -29,6 +36,8 @@ class Line(NamedTuple):
     location: str = ""
     prefix: str = ""
     """What the application wrote before it."""
+    edge: int = 0
+    """The column at which it ends."""
 
     @property
     def host(self) -> str:
@@ -40,12 +49,12 @@ def log_lines(blocks: Iterable[str]) -> Iterator[Line]:
     """Each block is some whole lines, without the last one's line end."""
     for raw in _out_of_json(_rejoined(blocks)):
         before, *parts = _HEADER.split(raw)
+        edge = len(raw.rstrip())
         if not parts:
-            start = found.start() if (found := _EXCEPTION.search(before)) else 0
-            yield Line(_capped(before[start:]), prefix=before[:start])
+            yield Line(_capped(before), edge=edge)
         # Two threads can write to one line.
         for severity, location, message in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-            yield Line(_capped(message), severity, location, before)
+            yield Line(_capped(message), severity, location, before, edge)
 
 
 def _rejoined(blocks: Iterable[str]) -> Iterator[str]:
@@ -59,7 +68,7 @@ def _rejoined(blocks: Iterable[str]) -> Iterator[str]:
         # It breaks only standard error, so the application's own lines can be of any length.
         width = max([width, *(len(line) for line in lines if len(line) <= _WIDEST_CONSOLE)])
         for line in lines:
-            if parts and not (is_wrapped and _continues(parts[-1], line, width)):
+            if parts and not (is_wrapped and _continues(parts, line, width)):
                 yield "".join(parts)
                 parts.clear()
             parts.append(line)
@@ -67,23 +76,32 @@ def _rejoined(blocks: Iterable[str]) -> Iterator[str]:
         yield "".join(parts)
 
 
-def _continues(before: str, line: str, width: int) -> bool:
+def _continues(parts: list[str], line: str, width: int) -> bool:
+    before = parts[-1]
     did_not_fit = len(before) + len(line.partition(" ")[0]) + 1 >= width
-    return did_not_fit and max(len(before), len(line)) <= width and not _TIMESTAMP.search(line)
+    if not did_not_fit or max(len(before), len(line)) > width or _TIMESTAMP.search(line):
+        return False
+    is_record = _TIMESTAMP.search(parts[0]) and not _WHOLE_HEADER_OF_MESSAGE.search(parts[0])
+    return bool(is_record) and not EXCEPTION.match(line)
 
 
 def _out_of_json(lines: Iterable[str]) -> Iterator[str]:
     """Docker and structured loggers write each line as a JSON object."""
     for line in lines:
         try:
-            fields = json.loads(line).values() if line.startswith("{") else None
+            texts = list(_texts_in(json.loads(line))) if line.startswith("{") else [line]
         except (ValueError, RecursionError):
-            fields = None
-        if fields is None:
-            yield line
-        else:
-            message = max((text for text in fields if isinstance(text, str)), key=len, default="")
-            yield from plain(message).split("\n")
+            texts = [line]
+        message = max(texts, key=len, default="")
+        yield from [line] if message is line else plain(message).split("\n")
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
 
 
 def _capped(text: str) -> str:

@@ -9,7 +9,7 @@ from ortdoctor.ort.logs.cleaning import log_blocks
 from ortdoctor.ort.logs.profiles import ProfileReader
 from ortdoctor.ort.logs.record import SessionRecord
 from ortdoctor.ort.logs.sessions import read_log
-from ortdoctor.text import read_blocks
+from ortdoctor.text import described, read_blocks
 
 _NOT_TEXT = {
     b"\x1f\x8b": "is a gzip archive. Unpack it first.",
@@ -37,7 +37,7 @@ def read_sessions(path: Path) -> list[SessionRecord]:
     blocks = map(also_for_profiles, log_blocks(_pieces(path)))
     if records := read_log(blocks) + profiles.records():
         return records
-    raise OrtDoctorError(f"{path} {_why_nothing(start)}")
+    raise OrtDoctorError(f"{described(path)} {_why_nothing(start)}")
 
 
 def _pieces(path: Path) -> Iterator[bytes]:
@@ -45,7 +45,7 @@ def _pieces(path: Path) -> Iterator[bytes]:
     first = next(pieces, b"")
     for signature, problem in _NOT_TEXT.items():
         if first.startswith(signature):
-            raise OrtDoctorError(f"{path} {problem}")
+            raise OrtDoctorError(f"{described(path)} {problem}")
     return chain([first], pieces)
 
 
@@ -61,6 +61,6 @@ def _why_nothing(text: str) -> str:
     if '"schema_version"' in text:
         return "is an ortdoctor report. Open it with `ortdoctor render`."
     return (
-        "holds no ONNX Runtime log line or profile event. Record one with the session's log "
-        "severity set to 0, or with profiling enabled."
+        "holds no ONNX Runtime log line, error or profile event. Give the text of the error, or "
+        "record a log at severity 0, or a profile."
     )

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ortdoctor.ort.logs.lines import Line, log_lines
+from ortdoctor.ort.logs.passages import OTHER_EXCEPTION, MessageReader
 from ortdoctor.ort.logs.record import COPY_OPERATORS, SessionRecord
-from ortdoctor.ort.messages import recognize, start_of_message
 from ortdoctor.providers.registry import provider_id
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import Copy, CpuNode, Reason
@@ -33,26 +33,36 @@ _REASONS: dict[Reason, re.Pattern[str]] = {
     "no-kernel": re.compile(r"kernel not found in registries for Op type: \S+ node name: (.*)"),
     "shape-arithmetic": re.compile(r"Force fallback to CPU execution for node: (.*) because"),
 }
-_VERSION = re.compile(
-    r"(?:\bORT version(?: is)?|onnx ?runtime(?:[-_.](?:gpu|directml|so))?(?: version)?)"
-    r"[ :=./\\-]{1,3}v?(1\.\d\d?\.\d\d?)\b",
-    re.IGNORECASE,
+# The surest first: the field of a report's form, and then any mention.
+_VERSIONS = (
+    re.compile(
+        r"(?:ONNX Runtime Version(?: or Commit ID)?|Current ORT Version is)[\s:*]{1,8}"
+        r"(?:[a-z-]{0,24}[ =-]{1,2})?v?(1\.\d\d?\.\d\d?)\b",
+        re.IGNORECASE,
+    ),
+    re.compile(
+        r"(?:\bORT version(?: is)?|onnx ?runtime(?:[-_.](?:gpu|directml|so|web|node))?"
+        r"(?: version)?)[ :=./\\@-]{1,3}v?(1\.\d\d?\.\d\d?)\b",
+        re.IGNORECASE,
+    ),
 )
+_ABOUT_ORT = re.compile(r"onnx|Onnx|ONNX|\bort\b|\bORT\b|InferenceSession")
 _MOST_MESSAGES = 50
 
 
 def read_log(blocks: Iterable[str]) -> list[SessionRecord]:
     """One record for each session that left a trace. Empty if the text is no ORT log."""
-    version = None
+    version, is_about_ort = None, False
 
     def noting_version(block: str) -> str:
-        nonlocal version
-        if version is None and (found := _VERSION.search(block)):
-            version = found[1]
+        nonlocal version, is_about_ort
+        named = (found[1] for pattern in _VERSIONS if (found := pattern.search(block)))
+        version = version or next(named, None)
+        is_about_ort = is_about_ort or bool(_ABOUT_ORT.search(block))
         return block
 
-    readers = _readers(map(noting_version, blocks))
-    records = [reader.record() for reader in readers if reader.saw_ort]
+    read = [(reader.record(), reader.saw_ort) for reader in _readers(map(noting_version, blocks))]
+    records = [record for record, saw_ort in read if saw_ort or (record.messages and is_about_ort)]
     for record in records:
         record.ort_version = version
     return records
@@ -86,7 +96,9 @@ class _SessionReader:
         self._device: str | None = None
         self._messages: dict[tuple[str, ...], LogMessage] = {}
         self._named: set[tuple[tuple[str, ...], str]] = set()
+        self._counts: Counter[str] = Counter()
         self._hosts: set[str] = set()
+        self._message_reader = MessageReader(self._keep)
 
     def is_ended_by(self, line: Line) -> bool:
         if (step := _step_of(line)) is None:
@@ -102,7 +114,7 @@ class _SessionReader:
             self._step = step
         self.saw_ort |= bool(line.severity) or step is not None
         if not (self._read_placement(line) or self._read_copy(line) or self._read_reason(line)):
-            self._read_message(line)
+            self._message_reader.read(line)
 
     def _read_placement(self, line: Line) -> bool:
         function = line.location.partition(" ")[2]
@@ -139,27 +151,29 @@ class _SessionReader:
                 return True
         return False
 
-    def _read_message(self, line: Line) -> None:
-        is_error = line.severity in ("E", "F")
-        if line.severity == "V" or not (message := recognize(line.text, is_error=is_error)):
-            return
-        if not line.severity:  # With no header to mark its start, it has the application's prefix.
-            message = recognize(line.text[start_of_message(line.text) :]) or message
-        self.saw_ort = True
+    def _keep(self, message: LogMessage, line: Line) -> None:
         self._hosts.add(line.host)
         # An error is logged and then thrown, with the same words at the end.
         detail = [message.text[-40:]] if message.kind == "unknown" else message.values.values()
         key = (message.kind, *detail)
+        if message.kind == OTHER_EXCEPTION:  # The last one is what ended the program.
+            self._messages[(message.kind, str(message.is_error))] = message
+            return
+        self.saw_ort = True
         if earlier := self._messages.get(key):
             earlier.count += 1
             earlier.names += (name for name in message.names if (key, name) not in self._named)
-        elif message.kind != "unknown" or len(self._messages) < _MOST_MESSAGES:
+            if message.is_error and not earlier.is_error:  # The earlier one was a title.
+                earlier.text, earlier.is_error = message.text, True
+        elif self._counts[message.kind] < _MOST_MESSAGES:
             self._messages[key] = message
+            self._counts[message.kind] += 1
         else:
             return
         self._named.update((key, name) for name in message.names)
 
     def record(self) -> SessionRecord:
+        self._message_reader.finish()
         listed_copies = {
             provider: sum(op_type in COPY_OPERATORS for op_type, _ in nodes)
             for provider, nodes in self._listed.items()

@@ -1,0 +1,1 @@
+"""Rules that explain the errors in someone else's log."""
