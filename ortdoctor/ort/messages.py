@@ -12,9 +12,10 @@ from ortdoctor.providers.registry import PROVIDERS, provider_id
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import Failure
 
+OTHER_EXCEPTION = "other-exception"
+"""The kind of an exception in a log that nothing ties to ORT."""
 _LONGEST_QUOTE = 600
-_LONGEST_WITH_SIGNATURES = 300
-_FAILING_NODE = r"while running (?P<op>\S+) node\.\s{0,3}Name: ?'(?P<name>.*?)'\s{0,3}Status"
+_FAILING_NODE = r"while running ?(?P<op>\S{1,200}?) ?node\.\s{0,3}Name: ?'(?P<name>.*?)'\s{0,3}Status"
 
 # How each binding starts an error.
 ERROR_START = re.compile(
@@ -36,11 +37,13 @@ _MISSING_LIBRARY = (
     r"|Library not loaded: \S*?([\w.+-]+\.dylib)"
 )
 # What comes first in a message whose kind shows only later.
-_STARTS = (
-    ERROR_START,
-    re.compile(r"Load model from |Exception during init|\b\w*(?:Error|Exception) ?: "),
-    re.compile(r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu)[:(]\d"),
+_START = re.compile(
+    r"\[ONNXRuntimeError\]|\[ErrorCode:|Error code - ORT_|Non-zero status code|EP Error"
+    r"|failed to call OrtRun|Can't create a session|Load model from |Exception during init"
+    r"|(?:Could not|Failed to) load library|Unable to find an entry|The input tensor"
+    r"|This session cannot|\b[\w-]{1,80}\.(?:cc|h|cpp|cu)[:(]\d"
 )
+_EXCEPTION_NAME = re.compile(r"\b\w{0,80}(?:Error|Exception) ?: ")
 _END_OF_PREFIX = re.compile(r".*(?:[:|>\]] | - )", re.DOTALL)
 _SIGNATURE = re.compile(
     r"(?<=\d) (?=[^()]{0,200}onnxruntime::)[\w:<>*&, ~]{0,300}?::[\w~]+"
@@ -123,7 +126,7 @@ def recognize(
     """
     is_error = is_error or bool(ERROR_START.search(text))
     if not (row := look_up(text, context)):
-        start = _start(text, 0) if has_prefix and is_error else 0
+        start = _start(text, len(text)) if has_prefix and is_error else 0
         return _message("unknown", text[start:], {}, is_error=True) if is_error else None
     wording, found = row
     values = {"provider": wording.entry.provider} | found.groupdict()
@@ -134,12 +137,13 @@ def recognize(
 
 def _start(text: str, known_at: int) -> int:
     """Where ORT's words begin, in a line that has no header."""
-    starts = [found.start() for found in (one.search(text) for one in _STARTS) if found]
-    if known_at and text[known_at].isupper():
-        starts.append(known_at)
-    elif known_at:
-        starts.append(prefix.end() if (prefix := _END_OF_PREFIX.match(text, 0, known_at)) else 0)
-    return min(starts, default=0)
+    for pattern in (_START, _EXCEPTION_NAME):
+        if (found := pattern.search(text)) and found.start() <= known_at:
+            return found.start()
+    if text[known_at : known_at + 1].isupper():
+        return known_at
+    prefix = _END_OF_PREFIX.match(text, 0, known_at) if known_at < len(text) else None
+    return prefix.end() if prefix else 0
 
 
 def name_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -260,7 +264,7 @@ def _provider(spelling: str) -> str:
 
 def _quote(text: str, core: str) -> str:
     """ORT puts the cause late. A cut falls between words, so no half of a path is left."""
-    if len(text) > _LONGEST_WITH_SIGNATURES:
+    if len(text) > _LONGEST_QUOTE:
         text = _SIGNATURE.sub("", text)
     if len(text) <= _LONGEST_QUOTE:
         return text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.logs.worded import node_phrase
 from ortdoctor.checks.registry import Observation, rule
-from ortdoctor.ort.messages import reason_words
+from ortdoctor.ort.messages import OTHER_EXCEPTION, reason_words
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.words import counted
@@ -38,7 +38,7 @@ def _distinct(messages: list[LogMessage]) -> list[LogMessage]:
     unknown = list({one.text: one for one in messages if one.kind == "unknown"}.values())
     if not unknown:
         return []
-    explained = (one for one in messages if one.kind not in ("unknown", "other-exception"))
+    explained = (one for one in messages if one.kind not in ("unknown", OTHER_EXCEPTION))
     said = [reason_words(one.text) for one in explained if one.is_error]
     words = {one.text: reason_words(one.text) for one in unknown[:_MOST_COMPARED]}
     kept = set()
@@ -51,7 +51,7 @@ def _distinct(messages: list[LogMessage]) -> list[LogMessage]:
 
 @rule("logged-error")
 def other_exceptions(evidence: Evidence) -> Iterator[Observation]:
-    others = [one for one in evidence.logged_messages if one.kind == "other-exception"]
+    others = [one for one in evidence.logged_messages if one.kind == OTHER_EXCEPTION]
     if not others:
         return
     message = next((one for one in reversed(others) if one.is_error), others[-1])

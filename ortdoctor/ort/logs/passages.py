@@ -18,11 +18,9 @@ from ortdoctor.ort.logs.rows import (
     pieces,
 )
 from ortdoctor.ort.message_table import look_up, table
-from ortdoctor.ort.messages import ERROR_START, ERROR_WORDS, recognize
+from ortdoctor.ort.messages import ERROR_START, ERROR_WORDS, OTHER_EXCEPTION, recognize
 from ortdoctor.schema.log import LogMessage
 
-OTHER_EXCEPTION = "other-exception"
-"""The kind of an exception that nothing ties to ORT."""
 _MOST_ROWS = 40
 _MOST_ROWS_TO_TRY = 6
 _CONTEXT_ROWS = 30
@@ -57,7 +55,7 @@ class MessageReader:
             self._read_layout(row)
             return
         is_head = is_head or (not self._has_head and bool(ERROR_WORDS.search(row.text)))
-        if is_head or not self._takes(row):
+        if not self._takes(row) or (is_head and not self._is_nested(row)):
             self.finish()
         self._has_head = self._has_head or is_head
         self._after_gap = self._expects_code = False
@@ -75,6 +73,15 @@ class MessageReader:
         if not 0 < len(self._rows) < _MOST_ROWS:
             return False
         return may_continue(self._rows[-1], row, after_gap=self._after_gap)
+
+    def _is_nested(self, row: Row) -> bool:
+        """One error can hold the start of another, and a wrap can put that on a row of its own."""
+        rows = self._rows
+        if not self._has_head or row.line.severity or rows[0].line.severity in ("I", "W"):
+            return False
+        if EXCEPTION.match(row.text) and not must_continue(rows[-1], row):
+            return False
+        return length_of_message([*rows, row]) > len(rows) and not _is_exact(self._meaning(rows))
 
     def _read_layout(self, row: Row) -> None:
         self._context.append(row.text)
@@ -98,7 +105,9 @@ class MessageReader:
                 message, count = alone, 1
         if head.line.severity != "I" and not _is_exact(message):
             message, count = self._looked_further(rows, count) or (message, count)
-        if message and message.kind == "unknown" and not _is_from_ort(head):
+        elif message and len(rows) > 1:
+            message, count = self._with_more_values(rows, message, count)
+        if message and message.kind == "unknown" and not _is_from_ort(rows[:count]):
             self._attribute(message, next_frame)
         if message:
             self._keep(message, head.line)
@@ -118,6 +127,16 @@ class MessageReader:
                     length = length - 1 + length_of_message(rows[length - 1 :])
                     return self._meaning(rows[:length], glued=glued) or message, length
         return None
+
+    def _with_more_values(
+        self, rows: list[Row], message: LogMessage, count: int
+    ) -> tuple[LogMessage, int]:
+        """Its kind can show on one row, and its types or shapes on the next."""
+        for length, glued in ((count, True), (count + 1, False), (count + 1, True)):
+            other = self._meaning(rows[:length], glued=glued)
+            if other and other.kind == message.kind and len(other.values) > len(message.values):
+                return other, length
+        return message, count
 
     def _attribute(self, exception: LogMessage, next_frame: str) -> None:
         """Marks it as another program's, unless its words or its stack show ORT."""
@@ -159,10 +178,9 @@ def _holds_error(row: Row) -> bool:
     return is_trace_or_title and bool(ERROR_START.search(row.text) or "Error: " in row.text)
 
 
-def _is_from_ort(head: Row) -> bool:
-    return bool(
-        head.line.severity or ERROR_START.search(head.text) or ERROR_WORDS.search(head.text)
-    )
+def _is_from_ort(rows: list[Row]) -> bool:
+    text = "".join(pieces(rows))
+    return bool(rows[0].line.severity or ERROR_START.search(text) or ERROR_WORDS.search(text))
 
 
 def _is_exact(message: LogMessage | None) -> bool:

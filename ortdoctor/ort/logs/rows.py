@@ -15,7 +15,7 @@ _NARROWEST, _WIDEST = 40, 250
 _CONSOLE_WIDTHS = (79, 80, 119, 120)
 _HANGING_INDENT = 8
 # A Markdown quote, and the name that Docker Compose puts first.
-_MARGIN = re.compile(r"(?: {0,3}>)*(?:[\w.-]{1,80} +\| ?)?")
+_MARGIN = re.compile(r"(?: {0,3}>(?!=))*(?:[\w.-]{1,80} +\| ?)?")
 _DATE = re.compile(
     rf"{SYSLOG_PREFIX.pattern}|[VDIWEF]/[\w.-]+ ?(?:\( *\d+\))?: "
     r"|\[?(?:[\d/-]{5,10}[ T])?\d\d:\d\d:\d\d[\d.,:+Z-]*\]?(?: +(?:INFO|WARNING|ERROR|DEBUG) )?"
@@ -34,7 +34,9 @@ _OTHER_FRAME = re.compile(
     r"|\S{1,3} Microsoft\.ML\.|\S+ @ \S+:\w+$|#\d+ +(?:0x|pc )|Traceback \(most"
 )
 _RULER = re.compile(r'~~~|[*=^~#_─╭╰╮╯ -]{3,}$|[╭╰]|#+ \w|\*+ EP Error|\{"cat"')
-_LEFT_OPEN = re.compile(r"(?:[:,=]|following indices|was false\.|\bnode\.|failed: ?Type)$")
+_LEFT_OPEN = re.compile(
+    r"(?:[:,=]|following indices|was false\.|\bnode\.|failed: ?Type|invalid model\.(?: Type)?)$"
+)
 _RESUMES = re.compile(
     r"index: \d|Please fix either|when using |Name: ?'|Status Message|what\(\):|- While |\* \d-D "
     r"|in the Resize operator|\\\\\?\\|Require cuDNN"
@@ -72,6 +74,8 @@ def must_continue(before: Row, row: Row) -> bool:
 
 
 def may_continue(before: Row, row: Row, *, after_gap: bool) -> bool:
+    if row.text.startswith(("Aborted (core", "Segmentation fault")):  # The shell's own words.
+        return False
     if after_gap:
         return bool(_RESUMES.match(row.text)) or row.indent >= 2 * _HANGING_INDENT
     return not row.is_dated or row.indent >= _HANGING_INDENT or must_continue(before, row)

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ortdoctor.ort.logs.lines import Line, log_lines
-from ortdoctor.ort.logs.passages import OTHER_EXCEPTION, MessageReader
+from ortdoctor.ort.logs.passages import MessageReader
 from ortdoctor.ort.logs.record import COPY_OPERATORS, SessionRecord
+from ortdoctor.ort.messages import OTHER_EXCEPTION
 from ortdoctor.providers.registry import provider_id
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import Copy, CpuNode, Reason
