@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 from ortdoctor.checks.pages import rule_ids
+from ortdoctor.ort.message_table import table as message_table
 from ortdoctor.providers.registry import PROVIDERS
 from tests.support.commands import json_report, ortdoctor
 from tests.support.models import parse, save
@@ -99,8 +100,10 @@ def test_only_a_providers_own_file_and_rules_know_its_name():
 def test_all_of_a_rule_is_in_one_file():
     homes = defaultdict(set)
     for file, text in sources():
-        for rule in re.findall(r'^@(?:rule|model_rule|explains)\(.*"([\w-]+)"\)$', text, re.M):
+        for rule in re.findall(r'^@(?:rule|model_rule|explains)\(.*"([\w-]+)"[^"\n]*$', text, re.M):
             homes[rule].add(file)
+    for entry in message_table().values():  # Some rules are nothing but rows of the table.
+        homes[entry.rule] = homes[entry.rule] or {"the table"}
     assert {rule: len(files) for rule, files in homes.items()} == dict.fromkeys(rule_ids(), 1)
 
 

@@ -70,7 +70,7 @@ def explains(kind: str, rule_id: str, *, live: bool = True) -> Callable[[Explana
 def of_logs(kind: str, explain: Explanation, evidence: Evidence) -> Iterator[Observation]:
     for message in logged(evidence, kind):
         if seen := explain(message, evidence):
-            seen = with_model(seen, seen.rule or table()[kind].rule, message, evidence)
+            seen = with_model(seen, message, evidence)
             severity = "error" if message.is_error else seen.severity
             yield replace(
                 seen, basis="measured", quote=message.text, source="log", severity=severity

@@ -18,7 +18,7 @@ class Observation:
     message: str
     _: KW_ONLY
     rule: str = ""
-    """Overrides the rule under which the check is registered."""
+    """Only for a check that is registered with `any_rule`."""
     basis: Basis = "static"
     severity: Severity | None = None
     """Overrides the page's default."""
@@ -58,6 +58,11 @@ def rule(rule_id: str) -> Callable[[Check], Check]:
         return check
 
     return register
+
+
+def any_rule(check: Check) -> Check:
+    """Register a check whose observations each name their own rule."""
+    return rule("")(check)
 
 
 def model_rule(rule_id: str) -> Callable[[ModelCheck], Check]:

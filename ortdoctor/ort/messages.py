@@ -15,7 +15,9 @@ from ortdoctor.schema.measurement import Failure
 OTHER_EXCEPTION = "other-exception"
 """The kind of an exception in a log that nothing ties to ORT."""
 _LONGEST_QUOTE = 600
-_FAILING_NODE = r"while running ?(?P<op>\S{1,200}?) ?node\.\s{0,3}Name: ?'(?P<name>.*?)'\s{0,3}Status"
+_FAILING_NODE = (
+    r"while running ?(?P<op>\S{1,200}?) ?node\.\s{0,3}Name: ?'(?P<name>.*?)'\s{0,3}Status"
+)
 
 # How each binding starts an error.
 ERROR_START = re.compile(

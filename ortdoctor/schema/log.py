@@ -1,5 +1,6 @@
 """What was read from someone else's logs and profiles."""
 
+import re
 from typing import Literal
 
 from ortdoctor.schema.base import Foreign, Name, Record
@@ -18,6 +19,10 @@ class LogMessage(Record):
     """The nodes or tensors that the lines name."""
     is_error: bool = False
     """It was thrown, or logged as an error, and ORT did not simply carry on."""
+
+    def sizes(self, key: str) -> list[int]:
+        """The shape under this key; empty if there is none."""
+        return [int(size) for size in re.findall(r"-?\d+", self.values.get(key, ""))]
 
 
 class LoggedSession(Record):

@@ -6,11 +6,13 @@ from ortdoctor.checks.causes.limits import operands, where
 from ortdoctor.checks.causes.unexplained import next_step
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.graph import Model, Node
 from ortdoctor.model.operand_shapes import Misfit, misfits
 from ortdoctor.model.operand_types import WrongTypes, wrong_types
 from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import Failure
 from ortdoctor.words import continued, listed, quoted
 
@@ -100,3 +102,26 @@ def _of_misfits(found: list[Misfit], evidence: Evidence) -> Observation:
 
 def _sentence(node: Node, problem: str) -> str:
     return f"The {node.op_type} node {quoted(node.name)} {problem}."
+
+
+@explains("no-operator", "invalid-graph", live=False)
+def no_operator(message: LogMessage, _: Evidence) -> Observation:
+    from onnx import defs  # Slow to import, and a log seldom needs it.
+
+    op_type, opset = message.values["op"], int(message.values["found"])
+    schemas = defs.get_all_schemas_with_history()
+    first = min(
+        (s.since_version for s in schemas if (s.name, s.domain) == (op_type, "")), default=0
+    )
+    if first > opset:
+        cause = f"The model has opset {opset}, and uses {op_type}, which came with opset {first}."
+        cure = f"Export the model again at opset {first} or later."
+    elif first:
+        cause = f"This ORT does not have {op_type} at the model's opset {opset}."
+        cure = "Upgrade ORT, or export at an older opset. Check too that the node has no domain."
+    else:
+        cause = f"The model uses {op_type}, which is no standard ONNX operator."
+        cure = (
+            "Export with standard operators, or run the model in the runtime that it was made for."
+        )
+    return Observation(cause, remedy=Remedy(cure), cost=2)

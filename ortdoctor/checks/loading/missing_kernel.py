@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.logs.worded import node_phrase
+from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.custom_domains import OWN_DOMAINS, package_of
 from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.placement import CpuNode
 from ortdoctor.words import counted, listed_names
 
@@ -17,6 +20,7 @@ _NAME_THE_LIBRARY = (
     "Give a library to ortdoctor with `--custom-ops`, and to a session with "
     "`register_custom_ops_library`."
 )
+_RUN_STATIC = "Run `ortdoctor MODEL --static`, which names the type or opset, and the cure."
 
 
 @model_rule("missing-kernel")
@@ -84,3 +88,35 @@ def _remedy(nodes: list[CpuNode], model: Model, evidence: Evidence) -> Remedy:
     if "type" in reasons:
         return Remedy("Cast to a type that it supports, such as float32, or try a newer ORT.")
     return Remedy("Try a newer ORT, or export the model without this operator.")
+
+
+@explains("no-kernel", "missing-kernel")
+def no_kernel(message: LogMessage, _: Evidence) -> Observation:
+    op_type, since = message.values.get("op"), message.values.get("since_opset")
+    if op_type and not since:
+        return _unregistered(op_type, message.values.get("domain", ""))
+    cause = (
+        "The cause is usually its input type, such as float64, float16 or bool, which the message "
+        "does not name. It can also be an opset or a provider that this ORT lacks it for."
+    )
+    cure = f"Cast that input to float32 in the source model, or try the newest ORT. {_RUN_STATIC}"
+    if op_type == "ConvInteger":
+        cause = "Dynamic quantization gave it int8 weights, and this ORT runs it only with uint8."
+        cure = "Quantize again with `weight_type=QuantType.QUInt8`, or leave Conv in float."
+    return Observation(
+        f"No provider has a kernel for {node_phrase(message)}, so there is no session. {cause}",
+        nodes=message.names,
+        remedy=Remedy(cure),
+    )
+
+
+def _unregistered(op_type: str, domain: str) -> Observation:
+    cure = f"Find its library, or export with standard operators. {_NAME_THE_LIBRARY}"
+    if source := package_of(domain, op_type):
+        cure = f"It comes from {source}. {_NAME_THE_LIBRARY}"
+    elif domain and domain in OWN_DOMAINS:
+        cure = "Upgrade ORT, as the model was made for a later release or a fuller build."
+    where = f" of the domain {domain}" if domain else ""
+    return Observation(
+        f"This ORT does not know the operator {op_type}{where}.", remedy=Remedy(cure)
+    )

@@ -1,7 +1,5 @@
 """Nodes that failed on a size or an index. The numbers in the message often show why."""
 
-import math
-
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.logs.worded import node_phrase
 from ortdoctor.checks.messages import explains
@@ -15,42 +13,18 @@ from ortdoctor.words import shape_text
 _TABLE_LENGTHS = (77, 448, 512, 514, 1024, 1026, 1500, 2048, 4096, 5000, 8192, 8194)
 _FEWEST_WORDS = 10_000
 _FIND_SIZES = "`ortdoctor MODEL` finds which sizes run."
-_TRACED = "Export again with that axis marked as dynamic, or let `ortdoctor fix` free it."
 
 
-@explains("reshape", "baked-in-dimension")
-def reshape(message: LogMessage, evidence: Evidence) -> Observation | None:
-    if evidence.runs:  # The model was run, so there is no need to guess.
+@explains("reshape", "failing-node", live=False)
+def empty_reshape(message: LogMessage, _: Evidence) -> Observation | None:
+    if 0 not in (shape := message.sizes("shape")):
         return None
-    shape, target, node = _sizes(message, "shape"), _sizes(message, "target"), _node(message)
-    if 0 in shape:
-        return _failed(
-            message,
-            f"{node} got an empty tensor, of shape {shape_text(shape)}, as when nothing is "
-            "detected, or an input or a cache is empty.",
-            "Skip such inputs, or handle an empty result in the source model and export again.",
-        )
-    batch = _batch_in(shape, target)
-    cause = "Most often its target still holds the batch or length with which the model was traced."
-    if batch:
-        cause = f"Its target seems to hold a batch of 1 from tracing, and this run had {batch}."
-    elif -1 in target:
-        cause = (
-            "Either a size from tracing is built in, or the model takes only multiples of a size."
-        )
-    change = f" cannot turn {shape_text(shape)} into {shape_text(target)}" if shape else " failed"
-    return Observation(
-        f"{node}{change}. {cause}",
-        severity="error",
-        nodes=message.names,
-        remedy=Remedy(f"Feed the size that was traced. {_TRACED} {_FIND_SIZES}"),
-        failed_size=("batch", batch) if batch else None,
+    return _failed(
+        message,
+        f"{_node(message)} got an empty tensor, of shape {shape_text(shape)}, as when nothing is "
+        "detected, or an input or a cache is empty.",
+        "Skip such inputs, or handle an empty result in the source model and export again.",
     )
-
-
-def _batch_in(shape: list[int], target: list[int]) -> int | None:
-    is_fixed = bool(shape) and target[:1] == [1] and min(target) > 0
-    return shape[0] if is_fixed and math.prod(shape[1:]) == math.prod(target) else None
 
 
 @explains("index-range", "failing-node", live=False)
@@ -72,7 +46,9 @@ def index_range(message: LogMessage, _: Evidence) -> Observation:
     cause = (
         "Either a value that was fed is out of range, or the input's size is not the traced one."
     )
-    cure = f"Keep such values from 0 to {rows - 1}, and check that no two inputs are swapped."
+    cure = (
+        f"Keep such values from 0 to {rows - 1}, use the model's own tokenizer, and swap no inputs."
+    )
     return _failed(message, f"{fact} {cause}", f"{cure} {_FIND_SIZES}")
 
 
@@ -101,7 +77,7 @@ explains("concat", "failing-node", live=False)(sizes_differ)
 def _differing_sizes(message: LogMessage) -> list[int]:
     if "one" in message.values:
         return sorted(int(message.values[key]) for key in ("one", "other"))
-    pairs = zip(_sizes(message, "shape")[::-1], _sizes(message, "target")[::-1], strict=False)
+    pairs = zip(message.sizes("shape")[::-1], message.sizes("target")[::-1], strict=False)
     return next((sorted(pair) for pair in pairs if pair[0] != pair[1] and 1 not in pair), [])
 
 
@@ -119,7 +95,6 @@ def _failed(
 ) -> Observation:
     return Observation(
         cause,
-        rule="failing-node",
         severity="error",
         nodes=message.names,
         remedy=Remedy(cure),
@@ -130,7 +105,3 @@ def _failed(
 
 def _node(message: LogMessage) -> str:
     return node_phrase(message, starts=True)
-
-
-def _sizes(message: LogMessage, key: str) -> list[int]:
-    return [int(size) for size in message.values.get(key, "").split(",") if size]

@@ -8,6 +8,7 @@ import msgspec
 from ortdoctor.checks.commands import check_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation
+from ortdoctor.ort.message_table import table
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.model import ModelFacts, TensorInfo
 from ortdoctor.words import listed, listed_names, quoted
@@ -15,11 +16,10 @@ from ortdoctor.words import listed, listed_names, quoted
 _MOST_INPUTS = 6
 
 
-def with_model(
-    seen: Observation, rule: str, message: LogMessage, evidence: Evidence
-) -> Observation:
+def with_model(seen: Observation, message: LogMessage, evidence: Evidence) -> Observation:
     if not (model := evidence.model):
         return seen
+    rule = table()[message.kind].rule
     if rule == "wrong-input":
         return replace(seen, message=f"{seen.message} {_inputs(message, model.facts)}")
     if message.kind == "output-name":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import of_failures, of_logs
-from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.checks.registry import Observation, any_rule
 from ortdoctor.ort.message_table import FIELD, table
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.providers.registry import provider_label
@@ -13,7 +13,7 @@ from ortdoctor.schema.log import LogMessage
 from ortdoctor.words import listed_names, quoted
 
 
-@rule("logged-error")  # Each finding names the rule of its own row.
+@any_rule
 def worded_messages(evidence: Evidence) -> Iterator[Observation]:
     for kind in dict.fromkeys(message.kind for message in evidence.logged_messages):
         yield from of_logs(kind, from_table, evidence)

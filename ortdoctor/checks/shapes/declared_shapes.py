@@ -1,9 +1,11 @@
 """Shapes that the model declares and does not keep to."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.logs.worded import node_phrase
 from ortdoctor.checks.messages import explains
 from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.graph import Graph, Model, Node
@@ -11,7 +13,7 @@ from ortdoctor.ort.messages import recognize
 from ortdoctor.schema.base import Basis, Dimension
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
-from ortdoctor.words import counted, listed_names, quoted
+from ortdoctor.words import counted, listed_names, quoted, shape_text
 
 
 @model_rule("baked-in-dimension")
@@ -113,4 +115,29 @@ def declared_shape(message: LogMessage, _: Evidence) -> Observation:
         severity="note",
         tensors=message.names,
         remedy=Remedy("Export again with that output's axes marked as dynamic."),
+    )
+
+
+@explains("reshape", "baked-in-dimension")
+def reshape(message: LogMessage, evidence: Evidence) -> Observation | None:
+    shape, target = message.sizes("shape"), message.sizes("target")
+    if evidence.runs or 0 in shape:  # There is no need to guess, or it is an empty result.
+        return None
+    is_fixed = bool(shape) and target[:1] == [1] and min(target) > 0
+    batch = shape[0] if is_fixed and math.prod(shape[1:]) == math.prod(target) else None
+    cause = "Most often its target still holds the batch or length with which the model was traced."
+    if batch:
+        cause = f"Its target seems to hold a batch of 1 from tracing, and this run had {batch}."
+    elif -1 in target:
+        cause = "Either a traced size is built in, or the model takes only multiples of a size."
+    change = f"cannot turn {shape_text(shape)} into {shape_text(target)}" if shape else "failed"
+    return Observation(
+        f"{node_phrase(message, starts=True)} {change}. {cause}",
+        severity="error",
+        nodes=message.names,
+        remedy=Remedy(
+            "Feed the size that was traced, or export again with that axis marked as dynamic. "
+            "`ortdoctor MODEL` finds which sizes run, and whether `fix` can free the constant."
+        ),
+        failed_size=("batch", batch) if batch else None,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ortdoctor.ort.logs.cleaning import plain
+from ortdoctor.ort.messages import ERROR_START
 
 _LONGEST_LINE = 4000
 _WIDEST_CONSOLE = 240
@@ -50,7 +51,7 @@ def log_lines(blocks: Iterable[str]) -> Iterator[Line]:
     for raw in _out_of_json(_rejoined(blocks)):
         before, *parts = _HEADER.split(raw)
         edge = len(raw.rstrip())
-        if not parts:
+        if not parts or len(before) > _WIDEST_CONSOLE:  # A paste can lose its line ends.
             yield Line(_capped(before), edge=edge)
         # Two threads can write to one line.
         for severity, location, message in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
@@ -106,5 +107,8 @@ def _texts_in(value: object) -> Iterator[str]:
 
 def _capped(text: str) -> str:
     """Keeps matching quick, whatever else the application has printed."""
+    if len(text) <= _LONGEST_LINE:
+        return text
     half = _LONGEST_LINE // 2
-    return text if len(text) <= _LONGEST_LINE else f"{text[:half]} {text[-half:]}"
+    error = ERROR_START.search(text, half, len(text) - half)
+    return text[error.start() :][:_LONGEST_LINE] if error else f"{text[:half]} {text[-half:]}"

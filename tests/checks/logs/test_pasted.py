@@ -68,7 +68,7 @@ def test_each_reason_why_a_provider_does_not_start_has_its_own_cure(tmp_path, te
         ("The requested API version [23] is not available, only API versions [1, 17] are supported in this build.\nSegmentation fault", "conflicting-runtimes", "built for ORT 1.23, and loaded the library of ORT 1.17"),
         ("ImportError: DLL load failed while importing onnxruntime_pybind11_state: A dynamic link library (DLL) initialization routine failed.", "broken-runtime", "msvcp140.dll"),
         (">>> import onnxruntime\nIllegal instruction (core dumped)", "process-crash", "this processor lacks"),
-        (f"{TRACEBACK}UnicodeDecodeError: 'utf-8' codec can't decode byte 0xb2 in position 9", "known-bug", "real error is hidden"),
+        (f"{TRACEBACK}UnicodeDecodeError: 'utf-8' codec can't decode byte 0xb2 in position 9", "release-bug", "real error is hidden"),
         (f"{ERROR}CUDA failure 700: an illegal memory access was encountered\n{ERROR}CUDNN failure 4: CUDNN_STATUS_INTERNAL_ERROR", "provider-error", "not its own"),
         (f"{WARNING}Some nodes\nError: The moon is full{JS_FRAME}", "logged-error", "ORT reported"),
         (f"{WARNING}Some nodes\nError: The moon is full", "logged-error", "Nothing shows"),
