@@ -58,6 +58,8 @@ _DETAILS = (
     r"when using \[\(?'(?P<provider>\w+ExecutionProvider)",
     r"with name '(?P<name>.*)'",
 )
+# The start of an error without its reason, as in the title of a report.
+_TITLE = r"Non-zero status(?!.*Status ?Message:)|^\[ONNXRuntimeError\](?! ?: \d+ : [\w ]+ : )"
 _WRONG_AXIS = r"index: ?(\d{1,2}) ?Got: ?(-?\d{1,19}) ?Expected: ?(\d{1,19})"
 _INDEX_RANGE = r"inclusive range \[-?\d+,(\d+)\]"
 _RESHAPE = r"Input shape:\{([\d,]+)\}, requested shape:\{([\d,]+)\}"
@@ -182,8 +184,8 @@ def meaning_of(failure: Failure) -> LogMessage:
 
 def reason_words(text: str) -> set[str]:
     """The words that say why it failed, without those that every error of a binding has."""
-    if "Non-zero status" in text and "Status Message:" not in text:
-        return set()  # A title, or a line that was cut.
+    if re.search(_TITLE, text):
+        return set()
     text = re.split(r"Status Message:|ERROR_MESSAGE:|initialization:|what\(\):", text)[-1]
     text = ERROR_START.sub(" ", _SIGNATURE.sub("", text))
     text = re.sub(r"^.*Load model from .* failed:|\S*(?:::|[/\\]|\.cc:|\.h:)\S*", "", text)

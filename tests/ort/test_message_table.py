@@ -19,7 +19,8 @@ EXAMPLES = {
     "name": "a", "node": "a", "tensor": "a", "type": "float", "wanted": "int64",
 }  # fmt: skip
 CONTEXT = [
-    "import onnxruntime Status Message TypeError cpuinfo WebGPU genai Resize ONNX Runtime EP Error"
+    "OnnxRuntime.NativeMethods' threw",
+    "import onnxruntime Status Message TypeError cpuinfo WebGPU genai Resize ONNX Runtime EP Error",
 ]
 
 

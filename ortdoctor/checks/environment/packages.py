@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.logs.worded import from_table
 from ortdoctor.checks.registry import Observation, rule
+from ortdoctor.ort.message_table import table
 from ortdoctor.ort.messages import recognize
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import listed
@@ -50,7 +51,9 @@ def _why_import_fails(problem: str, installed: list[str], evidence: Evidence) ->
             "This build of onnxruntime needs the CUDA libraries even to be imported.",
             Remedy("Install that CUDA version, or another release of onnxruntime-gpu."),
         )
-    if known and (seen := from_table(known, evidence)) and seen.remedy and not seen.last_resort:
+    entry = table().get(known.kind) if known else None
+    seen = from_table(known, evidence) if entry and known and not entry.last_resort else None
+    if seen and seen.remedy:
         return seen.message, seen.remedy
     return (
         f"{installed[-1]} is installed but cannot be imported. Often that is because removing "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.messages import of_failures, of_logs
 from ortdoctor.checks.registry import Observation, any_rule
-from ortdoctor.ort.message_table import FIELD, table
+from ortdoctor.ort.message_table import FIELD, Entry, table
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Remedy
@@ -15,11 +15,20 @@ from ortdoctor.words import listed_names, quoted
 
 @any_rule
 def worded_messages(evidence: Evidence) -> Iterator[Observation]:
-    for kind in dict.fromkeys(message.kind for message in evidence.logged_messages):
+    known = [(one, table()[one.kind]) for one in evidence.logged_messages if one.kind in table()]
+    has_cause = any(_is_cause(message, entry) for message, entry in known)
+    for kind in dict.fromkeys(
+        one.kind for one, row in known if not (row.last_resort and has_cause)
+    ):
         yield from of_logs(kind, from_table, evidence)
     for kind in dict.fromkeys(meaning_of(one).kind for one in evidence.failures.values()):
         if kind in table() and table()[kind].live:
             yield from of_failures(kind, from_table, evidence)
+
+
+def _is_cause(message: LogMessage, entry: Entry) -> bool:
+    is_error = message.is_error or (entry.severity == "error" and not entry.harmless)
+    return is_error and not entry.last_resort
 
 
 def from_table(message: LogMessage, _: Evidence) -> Observation | None:
@@ -41,8 +50,8 @@ def from_table(message: LogMessage, _: Evidence) -> Observation | None:
         nodes=[] if names_tensors or entry.names_a("name") else message.names,
         tensors=message.names if names_tensors else [],
         remedy=Remedy(_filled(entry.cure, fields)),
-        last_resort=entry.last_resort,
-        cost=2,
+        last_resort=entry.last_resort and entry.rule == "process-crash",  # Any error says more.
+        cost=1 if entry.last_resort else 2,
     )
 
 

@@ -20,6 +20,7 @@ _WHOLE_HEADER_OF_MESSAGE = re.compile(
 EXCEPTION = re.compile(
     r"(?:(?:\S+ )?Uncaught (?:\(in promise\) )?|Unhandled [Ee]xception[.:] |Caused by: |-+>? |E +"
     r'|Exception in thread "[^"]*" )?[\w.$]{0,200}(?:Error|Exception)(?: \[\w+\])? ?: \S'
+    r"|thread '[^']*' (?:\(\d+\) )?panicked at "
 )
 """How an exception starts, in any language."""
 # In the forms of RFC 3164 and journalctl, of rsyslog, and of RFC 5424. It captures the host.

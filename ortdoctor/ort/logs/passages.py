@@ -24,7 +24,10 @@ from ortdoctor.schema.log import LogMessage
 _MOST_ROWS = 40
 _MOST_ROWS_TO_TRY = 6
 _CONTEXT_ROWS = 30
-_ORT_CODE = re.compile(r"(?i)onnx ?runtime|\bort[-.](?:wasm|min|all|web|node|bundle)|\bog\.")
+_ORT_CODE = re.compile(
+    r"(?i)onnx ?runtime|\bort[-.](?:wasm|min|all|web|node|bundle|sys|\d)|\bog\."
+    r"|generator\.(?:generate_next_token|append_tokens|compute_logits)"
+)
 
 
 class MessageReader:
