@@ -12,6 +12,7 @@ from ortdoctor.schema.finding import Severity
 
 FIELD = re.compile(r"<(\w+)>")
 _GAP = " ... "
+_SAMPLE = 5  # Each wording has a fixed part that is longer.
 _NAME, _LAST_NAME = r".{0,500}?", r"[^\s'\"`]{0,500}[^\s'\"`.,;)]"
 _NUMBER = r"-?\d{1,20}"
 # For each field, the value that it fills and its form. Any other field is a number.
@@ -110,15 +111,23 @@ def look_up(text: str, context: Iterable[str] = ()) -> tuple[Wording, re.Match[s
 def possible_wordings(text: str) -> Iterator[Wording]:
     """A quick test, so that most lines of a long log meet no pattern."""
     dense = "".join(text.split())
-    likely = [wording for key, wording in _keyed_wordings() if key in dense]
-    return (wording for wording in likely if all(key in dense for key in wording.keys))
+    index = _index()
+    samples = {dense[at : at + _SAMPLE] for at in range(0, len(dense), 2)}
+    likely = dict(row for sample in index.keys() & samples for row in index[sample])
+    in_order = (wording for _, wording in sorted(likely.items()))
+    return (wording for wording in in_order if all(key in dense for key in wording.keys))
 
 
 @cache
-def _keyed_wordings() -> list[tuple[str, Wording]]:
+def _index() -> dict[str, list[tuple[int, Wording]]]:
+    """Each wording and its rank, under two samples of it. One starts at an even place in a text."""
     rows = table().items()
-    wordings = [Wording(kind, entry, text) for kind, entry in rows for text in entry.says]
-    return [(wording.keys[0], wording) for wording in wordings]
+    wordings = (Wording(kind, entry, text) for kind, entry in rows for text in entry.says)
+    index: dict[str, list[tuple[int, Wording]]] = {}
+    for rank, wording in enumerate(wordings):
+        for at in (0, 1):
+            index.setdefault(wording.keys[0][at : at + _SAMPLE], []).append((rank, wording))
+    return index
 
 
 def _loose(words: str) -> str:

@@ -33,6 +33,19 @@ ERROR_WORDS = re.compile(
     r"|Load model from .{1,500} failed:|Exception during initialization:|This is an invalid model"
     r"|\b(?:CUDA|CUDNN|CUBLAS|HIP|MIOPEN) failure \d+:"
 )
+ALARM_WORDS = (
+    "rror",
+    "ERROR",
+    "xception",
+    "fail",
+    "onnxruntime",
+    "Ort",
+    "Non-zero",
+    "Can't",
+    "invalid",
+    "panicked",
+)
+"""A quick test: a line with none of these matches neither of the above, and is no exception."""
 _MISSING_LIBRARY = (
     r"([\w.+-]{1,80}): cannot open shared object"
     r'|depends on "([\w.+-]+)" which is missing'

@@ -46,6 +46,7 @@ def test_no_earlier_row_hides_a_wording_and_each_gives_a_whole_finding(kind):
         context = [] if kind == "no-environment" else CONTEXT
         message = recognize(example(wording), context=context)
         assert message.kind == kind, wording
+        assert recognize(f"({example(wording)}", context=context).kind == kind, wording
         [finding] = findings_for([message])
         assert finding.rule == table()[kind].rule
         assert not re.search(r"<\w+>|\ba name\b(?! of)", finding.message + finding.remedy.advice), (

@@ -42,6 +42,17 @@ def wrapped_profile_s(folder: Path, megabytes: float) -> float:
     return _least_s(partial(read_sessions, path))
 
 
+def wrapped_errors_s(folder: Path, megabytes: float) -> float:
+    error = (
+        "Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while\n"
+        "running Conv node. Name:'a' Status Message: Invalid input shape: {2,2}\n"
+        "handled request 7\n"
+    )
+    path = folder / "errors.log"
+    path.write_text(error * int(megabytes * 1e6 / len(error)), encoding="utf-8")
+    return _least_s(partial(read_sessions, path))
+
+
 def redaction_s(count: float) -> float:
     """Of a report with so many names, and a message for every tenth."""
     names = [f"/block.{number}/Conv" for number in range(int(count))]
@@ -79,6 +90,7 @@ def main() -> None:
         folder = Path(name)
         cases: list[tuple[str, Callable[[float], float], float, str, str]] = [
             ("A console-wrapped profile", partial(wrapped_profile_s, folder), 1.5, "MB", "s"),
+            ("A log of wrapped errors", partial(wrapped_errors_s, folder), 0.5, "MB", "s"),
             ("`--redact`", redaction_s, 5000, "names", "s"),
             ("Peak memory on a log", partial(log_peak_mb, folder), 50, "MB", "MB"),
         ]

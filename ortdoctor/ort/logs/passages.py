@@ -18,7 +18,7 @@ from ortdoctor.ort.logs.rows import (
     pieces,
 )
 from ortdoctor.ort.message_table import look_up, table
-from ortdoctor.ort.messages import ERROR_START, ERROR_WORDS, OTHER_EXCEPTION, recognize
+from ortdoctor.ort.messages import ALARM_WORDS, ERROR_START, ERROR_WORDS, OTHER_EXCEPTION, recognize
 from ortdoctor.schema.log import LogMessage
 
 _MOST_ROWS = 40
@@ -51,13 +51,14 @@ class MessageReader:
         if not (row.text or row.is_layout or line.severity):
             self._after_gap = True
             return
-        # A whole traceback can be pasted as one line, and an error as a heading.
-        is_head = bool(line.severity) or (not row.is_layout and _is_thrown(row.text))
-        is_head = is_head or (_holds_error(row) and "{" not in row.text[:80])
+        is_alarming = any(word in row.text for word in ALARM_WORDS)
+        is_head = bool(line.severity) or (is_alarming and _starts_error(row))
         if not is_head and (row.is_layout or self._expects_code):
             self._read_layout(row)
             return
-        is_head = is_head or (not self._has_head and bool(ERROR_WORDS.search(row.text)))
+        is_head = is_head or (
+            is_alarming and not self._has_head and bool(ERROR_WORDS.search(row.text))
+        )
         if not self._takes(row) or (is_head and not self._is_nested(row)):
             self.finish()
         self._has_head = self._has_head or is_head
@@ -172,12 +173,11 @@ class MessageReader:
         self._read_anywhere(rows[last + 1 :])
 
 
-def _is_thrown(text: str) -> bool:
-    return bool(EXCEPTION.match(text) or ERROR_START.search(text))
-
-
-def _holds_error(row: Row) -> bool:
-    is_trace_or_title = row.is_layout and (row.text.startswith("#") or is_frame(row.text))
+def _starts_error(row: Row) -> bool:
+    if not row.is_layout:
+        return bool(EXCEPTION.match(row.text) or ERROR_START.search(row.text))
+    # A whole traceback can be pasted as one line, and an error as a heading.
+    is_trace_or_title = row.text.startswith("#") or is_frame(row.text)
     return is_trace_or_title and bool(ERROR_START.search(row.text) or "Error: " in row.text)
 
 

@@ -20,8 +20,8 @@ _DATE = re.compile(
     rf"{SYSLOG_PREFIX.pattern}|[VDIWEF]/[\w.-]+ ?(?:\( *\d+\))?: "
     r"|\[?(?:[\d/-]{5,10}[ T])?\d\d:\d\d:\d\d[\d.,:+Z-]*\]?(?: +(?:INFO|WARNING|ERROR|DEBUG) )?"
 )
-_MARKUP = re.compile(r"^[\s`│┃]+|[\s`│┃]+$|\*\*(?=[\w\[`])|(?<=[^\s*])\*\*|</?(?:code|pre|b|p)>")
-_ESCAPE = re.compile(r"""\\+(?=['"\]\[])|(?<=[A-Z])\\(?=_)|\\+n(?![a-z_])""")
+_MARKUP = re.compile(r"\*\*(?=[\w\[`])|(?<=[^\s*])\*\*|</?(?:code|pre|b|p)>")
+_ESCAPE = re.compile(r"""\\{1,3}(?=['"\]\[])|(?<=[A-Z])\\(?=_)|\\{1,2}n(?![a-z_])""")
 _SOURCE_CODE = re.compile(
     r"\s*(?:│ +(?:❱ +)?\d+ | \d{1,5} {2}|-+> *\[?\d+[ \]]|\[\d+\]\()"
     r"|[\s\d│]*(?:raise \w|print\(|warnings\.warn\(|throw new |except \w|f\"|#include)"
@@ -111,7 +111,9 @@ def _without_markup(text: str) -> str:
         text = re.sub(r"&(?:#x?\w{1,5}|[a-z]{2,4});", lambda found: html.unescape(found[0]), text)
     if "\\" in text:
         text = _ESCAPE.sub(lambda found: " " if found[0].endswith("n") else "", text)
-    return _MARKUP.sub("", " ".join(text.split()) if "    " in text else text)
+    if "**" in text or "<" in text:
+        text = _MARKUP.sub("", text)
+    return (" ".join(text.split()) if "    " in text else text).strip(" \t`│┃")
 
 
 def _end_of(pattern: re.Pattern[str], text: str) -> int:
