@@ -26,6 +26,7 @@ ERROR_START = re.compile(
     r"|(?:OnnxRuntime(?:GenAI)?|Ort|GenAI)Exception ?: \S|onnxruntime_pybind11_state\.\w+: \S"
     r"|instance of '(?:Ort::|onnxruntime::)|of type (?:Ort::|onnxruntime::)\w+: "
     r"|Error \{ code: [A-Z]|\bERROR ort\b|An error occurred during model execution"
+    r"|failed to inference ONNX model"
 )
 # What shows that a text is an error of ORT, where the binding adds nothing.
 ERROR_WORDS = re.compile(

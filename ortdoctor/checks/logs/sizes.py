@@ -56,6 +56,9 @@ def sizes_differ(message: LogMessage, _: Evidence) -> Observation:
     small, large = _differing_sizes(message) or (0, 0)
     sizes = f"sizes {small} and {large} on one axis" if large else "shapes"
     fact = f"{_node(message)} got {sizes}, which do not fit each other."
+    if large and not small:
+        cause = "One of them is empty, as when nothing is detected."
+        return _failed(message, f"{fact} {cause}", "Skip such inputs, or handle an empty result.")
     if small in _TABLE_LENGTHS:
         return _too_long(message, fact, small, large)
     if message.kind == "concat" and 0 < large - small <= 2:

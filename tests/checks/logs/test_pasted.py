@@ -73,6 +73,7 @@ def test_each_reason_why_a_provider_does_not_start_has_its_own_cure(tmp_path, te
         (f"{WARNING}Some nodes\nError: The moon is full{JS_FRAME}", "logged-error", "ORT reported"),
         (f"{WARNING}Some nodes\nError: The moon is full", "logged-error", "Nothing shows"),
         ("thread 'main' panicked at /cargo/ort-2.0.0/src/lib.rs:202:57:\nassertion failed", "logged-error", "ORT reported"),
+        (f"{ERROR}{TOO_LONG}0 by 9", "failing-node", "is empty"),
         ("Uncaught (in promise) 19451592", "logged-error", "address of a C++ exception"),
         ("a.js:6 Failed to load model because protobuf parsing failed.\nf @ a.js:6\nUncaught Error: Can't create a session", "unreadable-model", "not a whole"),
         (f"{TRACEBACK}KeyError: 'moon'", "logged-error", "ORT reported"),
