@@ -30,7 +30,7 @@ class NodeError(NodeRef):
     cause: Prose = ""
     """How the two nodes differ, if their files show it."""
     region: list[Name] = []
-    """Nodes just before it that have no counterpart in B, and may be at fault instead."""
+    """Nodes beside it that have no counterpart in B, and may be at fault instead."""
 
 
 class CurvePoint(NodeRef):

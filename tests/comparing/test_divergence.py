@@ -78,6 +78,16 @@ def test_another_spelling_of_the_same_arithmetic_is_passed_over():
     assert located(model(), model(other)).first is None
 
 
+def test_nodes_that_b_has_merged_are_judged_together():
+    layers = "a = MatMul(x, w0)  p = Add(a, u)  r = Relu(p)  b = MatMul(r, w1)  q = Add(b, v)"
+    # As a simplifier does, it gives the merged node the name of the first.
+    merged = "a = Gemm(x, w0, u)  r = Relu(a)  b = Gemm(r, w1, v)"
+    u, v = noise(16), noise(16, seed=1)
+    original = model(f"{layers}  y = Tanh(q)", u=u, v=v)
+    found = located(original, model(f"{merged}  y = Tanh(b)", u=2 * u, v=v))
+    assert [(source.node, source.region) for source in found.sources] == [("p", ["a"])]
+
+
 def test_quantization_is_blamed_at_the_node_whose_scale_is_bad():
     pair = "{0}q = QuantizeLinear({0}, {1}, zero)  {0}d = DequantizeLinear({0}q, {1}, zero)"
     body = BODY.replace(

@@ -1,6 +1,7 @@
 """Says how the nodes that compute a diverging tensor differ in the two files."""
 
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from ortdoctor.model.graph import Node
 from ortdoctor.model.names import as_text
 from ortdoctor.words import listed_names, quoted, shape_text, tallied
 
+# Defaults that ONNX gives only in words.
+_IMPLIED = {"pads": 0, "strides": 1, "dilations": 1, "output_padding": 0}
 _VIEWS = ("Identity", "Dropout")
 
 
@@ -35,11 +38,34 @@ def cause_of(a: Traced, b: Traced, pairs: Mapping[str, str], one: str) -> Cause:
     if len(olds) == len(news) + 1:
         for index, node in enumerate(olds):
             rest = olds[:index] + olds[index + 1 :]
-            if _types(rest) == _types(news):
+            if _forms(rest) == _forms(news):  # With one input more, B's node has taken it in.
                 pairs_of_nodes = zip(rest, news, strict=True)
                 if not any(_own_difference(a, b, *nodes) for nodes in pairs_of_nodes):
                     return Cause(node, news[-1], "B has no such node.")
-    return last._replace(text=f"B computes it with {tallied(_types(news))}.")
+    return _of_merged(a, b, olds, news)
+
+
+def _of_merged(a: Traced, b: Traced, olds: list[Node], news: list[Node]) -> Cause:
+    """The node whose attribute differs, or else the first whose weights B lacks, or the last."""
+    for old in olds:
+        alike = [new for new in news if new.op_type == old.op_type]
+        is_unique = len(alike) == _types(olds).count(old.op_type) == 1
+        if is_unique and (found := _attribute_difference(a, b, old, alike[0])):
+            return found._replace(region=[node for node in olds if node is not old])
+    theirs = {weight for new in news for weight in _weights(b, new)}
+    blamed = next((old for old in olds if not theirs.issuperset(_weights(a, old))), olds[-1])
+    other = next((new for new in news if new.op_type == blamed.op_type), news[-1])
+    text = f"A computes this step with {tallied(_types(olds))}, and B with {tallied(_types(news))}."
+    return Cause(blamed, other, text, [node for node in olds if node is not blamed])
+
+
+def _weights(side: Traced, node: Node) -> Iterator[int]:
+    """A checksum of each, whatever its layout."""
+    for name in node.inputs:
+        if name and name not in side.parts.variable:
+            constant = side.parts.constant(name)
+            if constant.dtype.kind == "f" and constant.size > 1:
+                yield zlib.crc32(np.sort(constant, axis=None).tobytes())
 
 
 def _region(side: Traced, name: str, paired: set[str]) -> list[Node]:
@@ -51,6 +77,10 @@ def _region(side: Traced, name: str, paired: set[str]) -> list[Node]:
 
 def _types(nodes: Sequence[Node]) -> list[str]:
     return [node.op_type for node in nodes]
+
+
+def _forms(nodes: Sequence[Node]) -> list[tuple[str, int]]:
+    return [(node.op_type, len(node.inputs)) for node in nodes]
 
 
 def _difference(
@@ -78,14 +108,8 @@ def _own_difference(a: Traced, b: Traced, old: Node, new: Node) -> Cause | None:
     """In its operator, its attributes or its constants."""
     if old.op_type != new.op_type:
         return Cause(old, new, f"In B, it is {new.op_type}.")
-    attributes = [_with_defaults(side, node) for side, node in ((a, old), (b, new))]
-    for key in sorted(attributes[0].keys() | attributes[1].keys()):
-        values = [found.get(key) for found in attributes]
-        if _spelt(values[0]) != _spelt(values[1]):
-            name = f"`{key}`" if _schema(a, old) else quoted(key)
-            return Cause(
-                old, new, f"Its {name} is {_spelt(values[0])} in A and {_spelt(values[1])} in B."
-            )
+    if found := _attribute_difference(a, b, old, new):
+        return found
     for one, other in zip(old.inputs, new.inputs, strict=False):
         if not one or not other or one in a.parts.variable or other in b.parts.variable:
             continue
@@ -97,6 +121,23 @@ def _own_difference(a: Traced, b: Traced, old: Node, new: Node) -> Cause | None:
             return earlier
         return Cause(old, new, f"Its constant {quoted(one)} {_change(*constants, error)}.")
     return None
+
+
+def _attribute_difference(a: Traced, b: Traced, old: Node, new: Node) -> Cause | None:
+    olds, news = _with_defaults(a, old), _with_defaults(b, new)
+    for key in sorted(olds.keys() | news.keys()):
+        one, other = _spelt(olds.get(key)), _spelt(news.get(key))
+        if one != other and not _is_implied(key, olds, news):
+            name = f"`{key}`" if _schema(a, old) else quoted(key)
+            return Cause(old, new, f"Its {name} is {one} in A and {other} in B.")
+    return None
+
+
+def _is_implied(key: str, olds: Mapping[str, Any], news: Mapping[str, Any]) -> bool:
+    if key in olds and key in news:
+        return False
+    value = olds.get(key, news.get(key))
+    return key == "kernel_shape" or (key in _IMPLIED and set(value) <= {_IMPLIED[key]})
 
 
 def _rounding(*constants: np.ndarray) -> float:

@@ -28,6 +28,7 @@ _ABOVE_THE_USUAL = 10
 _OF_THE_LARGEST = 1e-3
 _MOST_SOURCES = 5
 _MOST_TRIED = 8
+_MOST_ROUNDS = 4
 _MOST_POINTS = 400
 _MOST_IN_REGION = 20
 
@@ -74,7 +75,9 @@ def locate(
     # A pair whose difference never reaches an output is more likely no pair at all.
     pairs = {one: other for one, other in matching.pairs.items() if one in agreeing | reaching}
     own = _own_errors(a, b, pairs, agreeing, budget)
-    if not matching.are_twins and (false := _false_pairs(a, pairs, own, matching.named)):
+    for _ in range(0 if matching.are_twins else _MOST_ROUNDS):
+        if not (false := _false_pairs(a, pairs, own, matching.named)):
+            break
         pairs = {one: other for one, other in pairs.items() if one not in false}
         own = _own_errors(a, b, pairs, agreeing, budget)
 
@@ -128,7 +131,9 @@ def _false_pairs(a: Traced, pairs: Mapping[str, str], own: _Own, named: set[str]
         if one not in named and own.errors.get(one, 0) > floor and later[one]:
             is_off = [own.errors.get(n, 0) > floor and n not in false for n in later[one]]
             false.update([one] if any(is_off) else [])
-    return false
+    # The first may be the real fault, with false pairs after it. So it is the last to go.
+    first = next((name for name in a.sketches if own.errors.get(name, 0) > floor), None)
+    return (false - {first}) or false
 
 
 def _effects(a: Traced, own: _Own, budget: Budget) -> dict[str, float | None]:

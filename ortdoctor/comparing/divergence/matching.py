@@ -96,6 +96,8 @@ class Matching:
             self._by_structure()
         self._by_near_values()
         self._by_structure()
+        if not self.are_twins:
+            self._by_place()
 
     @cached_property
     def are_twins(self) -> bool:
@@ -142,17 +144,25 @@ class Matching:
             name
             for name in inner
             if self.a.sketches[name].shape != self.b.sketches[name].shape
-            or (
-                name in self.pairs and self.distance(name, name) > AGREES and name not in self.named
-            )
+            or (self._means_another(name) and name not in self.named)
         ]
         if len(wrong) > len(inner) / 10:
             return
         for one in self._unpaired():
             other = self._after_quantization(one)
-            if self._can_pair(one, other):
+            if self._can_pair(one, other) and not self._is_merged(one, other):
                 self._pair(one, other)
                 self.named.add(one)
+
+    def _means_another(self, name: str) -> bool:
+        return (name in self.pairs or name in self._taken) and self.distance(name, name) > AGREES
+
+    def _is_merged(self, one: str, other: str) -> bool:
+        """A simplifier that folds the next node into this one may keep this one's name."""
+        readers = self.a.readers(one)
+        if len(readers) != 1 or readers[0] in self.b.sketches:
+            return False
+        return self.a.sketches[readers[0]].shape == self.b.sketches[other].shape
 
     def _after_quantization(self, name: str) -> str:
         """Where B alone quantizes a tensor, A's is what comes out of that, as it may be a Relu."""
@@ -186,6 +196,22 @@ class Matching:
                 self._pair_best(one, self._after_the_same(one))
             for one in reversed(self._unpaired()):
                 self._pair_best(one, self._before_the_same(one))
+
+    def _by_place(self) -> None:
+        """Another operator in the same place. `locating` drops such a guess if it proves wrong."""
+        for one in self._unpaired():
+            sources = [self.pairs.get(name) for name in self.a.sources(one)]
+            shape = self.a.sketches[one].shape
+            found = {
+                other
+                for other in self._after_the_same(one)
+                if self._can_pair(one, other)
+                and self.b.sketches[other].shape == shape
+                and set(self.b.sources(other)) == set(sources)
+            }
+            if one not in self.pairs and len(found) == 1:
+                self._pair(one, found.pop())
+                self._by_structure()
 
     def _pair_best(self, one: str, others: Iterator[str]) -> None:
         """Unless that tensor is more like another of A's."""

@@ -100,5 +100,5 @@ def _about_the_first(first: NodeError) -> Iterator[str]:
     if first.cause:
         yield f"{quoted(first.node)}: {first.cause}"
     if first.region:
-        names = listed_names(first.region[::-1])
-        yield f"Just before it, B has nothing to compare with {names}, where it may begin instead."
+        names = listed_names(first.region)
+        yield f"It cannot be judged apart from {names}, where the fault may lie instead."
