@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="E",
         help=f"the relative error up to which outputs are close (default: {DEFAULT_MAX_ERROR:g})",
     )
+    parser.add_argument("--no-timing", action="store_true", help="compare the results alone")
     add = parser.add_argument_group(
         "runtime (give each once for both sides, or twice: for A, then for B)"
     ).add_argument
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.not_from_config = ("provider", "select")
     kept = [arguments.a, *(arguments.inputs or [])]
     output = prepare_output(arguments, [arguments.b or arguments.a], also_read=kept)
-    keywords = options.keywords(arguments, arguments.a)
+    keywords = options.keywords(arguments, arguments.a) | {"timing": not arguments.no_timing}
     with terminal_progress() as progress:
         report = compare(
             arguments.a, arguments.b, max_error=arguments.max_error, _progress=progress, **keywords

@@ -23,6 +23,7 @@ def compare(
     b: PathLike | None = None,
     *,
     max_error: float = DEFAULT_MAX_ERROR,
+    timing: bool = True,
     providers: str | Iterable[str] = (),
     ort: str | Sequence[str] | None = None,
     python: PathLike | Sequence[PathLike] | None = None,
@@ -86,9 +87,10 @@ def compare(
             )
         from ortdoctor.workflows.comparing import compared
 
-        evidence = compared(sides[0], sides[1], max_error, scheduler)
+        evidence = compared(sides[0], sides[1], max_error, scheduler, timing=timing)
     files = [side.model.facts.name for side in sides[: 1 if b is None else 2]]
     command = ["ortdoctor", "compare", *files, *_flags(first, second, max_error)]
+    command += [] if timing else ["--no-timing"]
     return build_report(
         evidence, scheduler, "compare", command, logged_names=model_names(sides[1].model)
     )

@@ -37,7 +37,9 @@ _FAR = 10
 _LOCATING = "The node that diverges"
 
 
-def compared(a: Examination, b: Examination, max_error: float, scheduler: Scheduler) -> Evidence:
+def compared(
+    a: Examination, b: Examination, max_error: float, scheduler: Scheduler, *, timing: bool
+) -> Evidence:
     second = _contender(b, scheduler)
     pair = Pair(_contender(a, scheduler), second)
     found = Comparison(verdict="inconclusive", max_error=max_error, a=_side(a), b=_side(b))
@@ -58,7 +60,7 @@ def compared(a: Examination, b: Examination, max_error: float, scheduler: Schedu
         scheduler.skip("Some samples", reason)
     if both.worst and both.worst.error and found.verdict in ("close", "different"):
         _explain(found, pair, both.worst, scheduler)
-    if both.first and not both.failures:
+    if timing and both.first and not both.failures:
         _time(found, pair, both.first.feeds, scheduler)
     scheduler.complete &= found.verdict != "inconclusive"
     return Evidence(

@@ -38,7 +38,7 @@ def classifier(gain=1.0, activation="Relu"):
 
 def compared(a, b, folder, **arguments):
     paths = save(a, folder, "secret_a.onnx"), save(b, folder, "secret_b.onnx")
-    return ortdoctor.compare(*paths, providers="cpu", **{"budget": 0.5} | arguments)
+    return ortdoctor.compare(*paths, providers="cpu", **{"timing": False} | arguments)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def different(tmp_path_factory):
     samples = [{"secret_x": noise(1, 16, seed=seed)} for seed in range(5)]
     inputs = write_samples(folder / "secret_data", samples)
     faulty = renamed(classifier(activation="Abs"), np.random.default_rng(0))
-    return compared(classifier(), faulty, folder, inputs=inputs, budget=60)
+    return compared(classifier(), faulty, folder, inputs=inputs, timing=True)
 
 
 def test_it_gives_the_error_the_node_what_changed_and_a_race(different):
@@ -105,7 +105,7 @@ def test_the_exit_status_gates_an_update(
     save(classifier(gain), tmp_path, "b.onnx")
     # These are meant for `check`.
     (tmp_path / "ortdoctor.toml").write_text('select = ["dynamic-axes"]\nprovider = ["cuda"]')
-    assert main(["compare", "a.onnx", "b.onnx", "--json", "--budget", "0.1", *flags]) == status
+    assert main(["compare", "a.onnx", "b.onnx", "--json", "--no-timing", *flags]) == status
     assert json.loads(capsys.readouterr().out)["comparison"]["verdict"] == verdict
 
 
@@ -125,7 +125,7 @@ def test_an_optimizer_is_blamed_where_every_node_agrees(tmp_path):
     sound = optimized_wrongly()
     sound.graph.node[4].input[:] = ["k", "kept"]
     sound.graph.node.insert(4, named("g () => () { kept = Abs(d) }").graph.node[0])
-    found = compared(sound, optimized_wrongly(), tmp_path, budget=10).comparison
+    found = compared(sound, optimized_wrongly(), tmp_path).comparison
     assert (found.verdict, found.first_divergence, found.optimizer_side) == ("different", None, "B")
     assert found.optimizer.cause.optimizers == ["DivMulFusion"]
 

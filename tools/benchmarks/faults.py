@@ -7,14 +7,17 @@ Files take the place of the corpus's models.
 """
 
 import argparse
+import json
 import logging
 import os
 import subprocess
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -116,16 +119,30 @@ def faults_in(subjects: list[Subject], random: Generator) -> Iterator[tuple[Subj
 
 
 def compared(subject: Subject, other: Path) -> Comparison:
-    found = ortdoctor.compare(subject.path, other, inputs=subject.inputs, providers="cpu")
+    found = ortdoctor.compare(
+        subject.path, other, inputs=subject.inputs, providers="cpu", timing=False
+    )
     assert found.comparison
     return found.comparison
 
 
-def polygraphy_blames(subject: Subject, other: Path) -> str:
+@cache
+def polygraphy() -> subprocess.Popen[str]:
+    """It ends when this process does, with its input."""
     script = Path(__file__).with_name("polygraphy_peer.py")
-    command = [python_with(*_PEER), "-I", script, subject.path, other, subject.inputs]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    tensor = "".join(done.stdout.splitlines()[-1:])
+    command = [str(python_with(*_PEER)), "-I", str(script)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def polygraphy_blames(subject: Subject, other: Path) -> str:
+    peer = polygraphy()
+    assert peer.stdin and peer.stdout
+    print(
+        json.dumps([subject.path, other, subject.inputs], default=str), file=peer.stdin, flush=True
+    )
+    if not (line := peer.stdout.readline()):
+        raise RuntimeError("Polygraphy has failed.")
+    tensor = line.rstrip("\n")
     return next((node.name for node in subject.model.graph.node if tensor in node.output), "")
 
 
@@ -142,8 +159,15 @@ def count_named(subjects: list[Subject], arguments: argparse.Namespace, other: P
             result["ours"] = bool(first and first.node in fault.nodes)
             result["near"] = bool(first and {first.node, *first.region} & set(fault.nodes))
             result["peer"] = arguments.peer and polygraphy_blames(subject, other) in fault.nodes
-            if not result["ours"]:
-                print(f"Missed {index}: {subject.path.stem}, {fault.kind}, {fault.nodes}: {first}")
+            print(
+                index,
+                subject.path.stem,
+                fault.kind,
+                fault.nodes,
+                first and first.node,
+                +result,
+                file=sys.stderr,
+            )
         for row in ("All names changed" if index % 2 else "Names kept", fault.kind):
             counts[row] += result
     print_header("Faults", "Planted", "Move an output", "compare", "Or lists it", "Polygraphy")

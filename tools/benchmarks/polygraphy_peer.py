@@ -1,11 +1,12 @@
 """Prints the first tensor of A that Polygraphy finds different in B. Run in Polygraphy's Python.
 
-    python polygraphy_peer.py A.onnx B.onnx INPUTS.npz
+Each line of standard input is a JSON list of three paths: A, B and an .npz file of inputs.
 
 As `polygraphy run --onnxrt --onnx-outputs mark all` does, with the default tolerance. Polygraphy
 pairs tensors by name, or else by their place among the outputs.
 """
 
+import json
 import sys
 
 import numpy as np
@@ -25,6 +26,8 @@ def all_tensors(path: str, arrays: list[np.ndarray]) -> IterationResult:
 
 if __name__ == "__main__":
     G_LOGGER.module_severity = G_LOGGER.CRITICAL
-    inputs = list(np.load(sys.argv[3]).values())
-    results = CompareFunc.simple(fail_fast=True)(*(all_tensors(p, inputs) for p in sys.argv[1:3]))
-    print(next((name for name, passed in results.items() if not passed), ""))
+    for line in sys.stdin:
+        *models, file = json.loads(line)
+        inputs = list(np.load(file).values())
+        results = CompareFunc.simple(fail_fast=True)(*(all_tensors(m, inputs) for m in models))
+        print(next((name for name, passed in results.items() if not passed), ""), flush=True)
