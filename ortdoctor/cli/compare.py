@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.not_from_config = ("provider", "select")
     kept = [arguments.a, *(arguments.inputs or [])]
     output = prepare_output(arguments, [arguments.b or arguments.a], also_read=kept)
-    keywords = options.keywords(arguments, arguments.a) | {"timing": not arguments.no_timing}
+    keywords = options.keywords(arguments, arguments.a)
+    keywords["timing"] = not arguments.no_timing
     with terminal_progress() as progress:
         report = compare(
             arguments.a, arguments.b, max_error=arguments.max_error, _progress=progress, **keywords

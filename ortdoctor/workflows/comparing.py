@@ -50,7 +50,7 @@ def compared(
     found.a.failure, found.b.failure = both.failures.get("A"), both.failures.get("B")
     found.outputs, found.sample_count = both.tally.errors, both.tally.sample_count
     workload = a.workload.with_cases(both.cases or a.workload.cases)
-    found.real_inputs = not workload.made_up(workload.cases[0])
+    found.real_inputs = all(c.arrays and not workload.made_up(c) for c in workload.cases)
     # The hash does not cover weights in other files.
     same_weights = a.file.path.samefile(b.file.path) or not a.model.facts.external_files
     same_side = msgspec.structs.replace(found.a, model=found.b.model) == found.b
@@ -103,7 +103,8 @@ def _judge(found: Comparison, both: Both, *, is_itself: bool) -> None:
     if b_fails or worst > found.max_error:
         found.verdict = "different"
     elif failure := found.a.failure or found.b.failure:
-        found.reason = f"{'A' if found.a.failure else 'B'} failed during {failure.stage}."
+        side = "A" if found.a.failure else "B"
+        found.reason = f"{side} failed during {failure.stage}. Check it alone for the cause."
     elif not both.has_numbers:
         found.reason = "A returns only NaN or infinity."
     elif both.inputs_vary and not (both.outputs_vary or found.real_inputs or is_itself):

@@ -115,6 +115,17 @@ def test_a_b_that_fails_is_different(tmp_path):
     assert "NoSuchOperator" in found.findings[0].quote
 
 
+def test_a_fault_that_a_batch_of_one_hides(tmp_path):
+    a, b = (
+        named(f"""g (float[batch,8] x) => (float[batch,8] y) {{
+            m = ReduceMax<axes={axes}>(x)  y = Sub(x, m) }}""")
+        for axes in ([1], [0, 1])
+    )
+    found = compared(a, b, tmp_path).comparison
+    assert (found.outputs[0].worst_sample, found.first_divergence.node) == ("batch=2", "m")
+    assert compared(a, b, tmp_path, dims={"batch": 1}).comparison.verdict == "equal"
+
+
 def test_outputs_that_never_move_prove_nothing(tmp_path):
     found = compared(classifier(0), classifier(0, "Abs"), tmp_path)
     assert (found.comparison.verdict, found.complete) == ("inconclusive", False)

@@ -130,7 +130,7 @@ def compared(subject: Subject, other: Path) -> Comparison:
 def polygraphy() -> subprocess.Popen[str]:
     """It ends when this process does, with its input."""
     script = Path(__file__).with_name("polygraphy_peer.py")
-    command = [str(python_with(*_PEER)), "-I", str(script)]
+    command = [str(python_with(*_PEER)), "-I", "-W", "ignore", str(script)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from polygraphy import constants
 from polygraphy.backend.onnx import BytesFromOnnx, ModifyOutputs, OnnxFromPath
 from polygraphy.backend.onnxrt import OnnxrtRunner, SessionFromOnnx
-from polygraphy.comparator import CompareFunc, IterationResult
+from polygraphy.comparator import IterationResult, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
 
@@ -29,5 +29,5 @@ if __name__ == "__main__":
     for line in sys.stdin:
         *models, file = json.loads(line)
         inputs = list(np.load(file).values())
-        results = CompareFunc.simple(fail_fast=True)(*(all_tensors(m, inputs) for m in models))
+        results = SimpleCompareFunc(fail_fast=True)(*(all_tensors(m, inputs) for m in models))
         print(next((name for name, passed in results.items() if not passed), ""), flush=True)

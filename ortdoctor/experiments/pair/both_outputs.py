@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ortdoctor.workload.workload import Case, Workload
 
 # Odd seeds pad on the right. On the left, exporters differ with good right in the padded rows.
 _SEEDS = (0, 1, 3, 5)
+_MOST_SIZES = 6
 
 
 @dataclass
@@ -99,6 +101,13 @@ def _samples(workload: Workload, cases: list[Case]) -> Iterator[tuple[str, Feeds
     made_up = [case for case in cases if not case.arrays]
     for seed in _SEEDS:
         yield from (("", workload.feeds(case, seed), seed != 0) for case in made_up)
+    for case in made_up[:1]:  # A fault can hide at one size, above all at a batch of 1.
+        usual = workload.sizes(case)
+        for varied in islice(workload.variations(case), _MOST_SIZES):
+            changed = {k: n for k, n in workload.sizes(varied).items() if n != usual[k]}
+            if changed.keys().isdisjoint(case.pinned) and not case.shapes:
+                label = ", ".join(f"{name}={size}" for name, size in changed.items())
+                yield label, workload.feeds(varied), True
 
 
 def _note(found: Both, label: str, trial: Sample, actual: Outputs) -> None:
@@ -108,6 +117,8 @@ def _note(found: Both, label: str, trial: Sample, actual: Outputs) -> None:
         found.worst = trial
     arrays = [array for value in trial.outputs.values() for array in arrays_of(value)]
     has_numbers = any(not is_float_array(a) or np.isfinite(a).any() for a in arrays)
-    found.inputs_vary = found.inputs_vary or not are_equal(found.first.feeds, trial.feeds)
-    found.outputs_vary = found.outputs_vary or not are_equal(found.first.outputs, trial.outputs)
-    found.has_numbers = found.has_numbers or has_numbers
+    found.has_numbers |= has_numbers
+    first = found.first
+    if all(np.shape(value) == np.shape(trial.feeds[name]) for name, value in first.feeds.items()):
+        found.inputs_vary |= not are_equal(first.feeds, trial.feeds)
+        found.outputs_vary |= not are_equal(first.outputs, trial.outputs)
