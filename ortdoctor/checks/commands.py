@@ -1,6 +1,7 @@
 """The commands that remedies suggest. `plan.py` then makes those that go together into one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from ortdoctor.checks.evidence import Evidence
@@ -63,6 +64,13 @@ def check_command(model: Model, evidence: Evidence, *flags: str, ort: str = "") 
 
 def reduce_command(model: Model, evidence: Evidence) -> list[str]:
     return _command(model, evidence, "reduced", evidence.options.workload.flags(), "reduce")
+
+
+def compare_command(model: Model, evidence: Evidence, provider: str) -> list[str]:
+    """The CPU against this provider."""
+    sides = replace(evidence, options=replace(evidence.options, providers=("cpu", provider)))
+    flags = [*_set_up(model, sides), *evidence.options.workload.flags()]
+    return ["ortdoctor", "compare", model.facts.name, *flags]
 
 
 def is_fix(command: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ortdoctor.cli import options
 from ortdoctor.cli.output import add_output_arguments, prepare_output
+from ortdoctor.cli.same_model import add_hash_argument, check_hash
 from ortdoctor.cli.terminal import terminal_progress
 from ortdoctor.options import COMPARE_BUDGET_S, DEFAULT_MAX_ERROR
 
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ort", action="append", metavar="VERSION", help="run on this release")
     add("--python", action="append", type=Path, metavar="EXE", help="use this Python's runtime")
     options.add_setup_arguments(add)
+    add_hash_argument(parser)
     options.add_workload_arguments(parser, COMPARE_BUDGET_S)
     add_output_arguments(parser)
 
@@ -34,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ortdoctor.workflows.compare import compare
 
+    check_hash(arguments.a, arguments.sha256)
     # A config file's providers are not two sides, and its choice of rules would open the gate.
     arguments.not_from_config = ("provider", "select")
     kept = [arguments.a, *(arguments.inputs or [])]

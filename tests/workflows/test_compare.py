@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.formats import render
 from ortdoctor.report.render.text import Screen
 from tests.support.commands import json_report
+from tests.support.commands import ortdoctor as ortdoctor_command
 from tests.support.models import noise, save
 from tests.support.outputs import named, optimized_wrongly, write_samples
 from tools.benchmarks.planting import renamed
@@ -171,8 +173,9 @@ def test_one_model_on_two_pythons(tmp_path):
 @pytest.mark.external
 def test_it_finds_the_node_that_webgpu_computes_wrongly(tmp_path):
     python, variables = software_webgpu()
-    flags = ("--python", python, "--provider", "cpu", "--provider", "webgpu")
-    model = corpus_model("silero_vad")
-    report = json_report("compare", model, *flags, cwd=tmp_path, env=variables, status=1)
+    flags = ("--python", python, "--provider", "webgpu", "--budget", "10")
+    checked = ortdoctor_command(corpus_model("silero_vad"), *flags, cwd=tmp_path, env=variables)
+    pasted = shlex.split(re.search(r" (compare .*--sha256 .*)", checked.stdout)[1])
+    report = json_report(*pasted, cwd=tmp_path, env=variables, status=1)
     [source] = report["comparison"]["error_sources"]
     assert source["node"].endswith("encoder.0/reparam_conv/Conv")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ortdoctor.checks.commands import compare_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.providers.registry import provider_label
@@ -11,6 +12,7 @@ from ortdoctor.schema.measurement import UNBOUNDED
 
 @rule("provider-output-mismatch")
 def provider_output_mismatch(evidence: Evidence) -> Iterator[Observation]:
+    model = evidence.model
     for run in evidence.runs:
         if run.outputs_differ and (found := run.output_difference):
             how = (
@@ -25,6 +27,8 @@ def provider_output_mismatch(evidence: Evidence) -> Iterator[Observation]:
                 provider=run.provider,
                 details=[f"Rounding would explain up to {run.output_tolerance:.2g}."],
                 remedy=Remedy(
-                    "Confirm it on real data with `--inputs`, and until then use the CPU."
+                    "Use the CPU for now. `ortdoctor compare` names the node; give it real data "
+                    "with `--inputs`.",
+                    compare_command(model, evidence, run.provider) if model else [],
                 ),
             )

@@ -54,7 +54,7 @@ class Shell:
 
 def _is_named(command: Sequence[str]) -> bool:
     """It has the form `ortdoctor COMMAND MODEL`."""
-    return len(command) > _MODEL and command[1] in ("check", "fix", "reduce")
+    return len(command) > _MODEL and command[1] in ("check", "compare", "fix", "reduce")
 
 
 def _writes(command: Sequence[str]) -> bool:
