@@ -10,6 +10,9 @@ CHECK_BUDGET_S = 30.0
 FIX_BUDGET_S = 120.0
 COMPARE_BUDGET_S = 120.0
 DEFAULT_MAX_ERROR = 0.01
+FIX_MAX_ERROR = 0.05
+FEWEST_SAMPLES = 4
+"""For `--quantize`."""
 
 
 @dataclass(frozen=True)

@@ -69,3 +69,11 @@ def continued(sentence: str) -> str:
 def inert(text: str) -> str:
     """Spell out the characters that could move a cursor, break a line or reverse its order."""
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def percent(share: float) -> str:
+    if share >= 1e30:
+        return "infinite"
+    if 0 < share < 1e-4 or share > 1e4:
+        return f"{share:.1e}"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:,.0%}"

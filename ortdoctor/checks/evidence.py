@@ -15,6 +15,7 @@ from ortdoctor.schema.log import LoggedSession, LogMessage
 from ortdoctor.schema.measurement import Failure, Measurements, Run
 from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import CpuNode, Placement
+from ortdoctor.schema.precision import QuantizationEstimate
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Evidence:
     comparison: Comparison | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)
     size_limits: list[SizeLimit] = field(default_factory=list)
+    quantization: QuantizationEstimate | None = None
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = field(default_factory=list)
 
@@ -54,6 +56,12 @@ class Evidence:
         found = {run.provider: run.failure for run in reversed(self.runs) if run.failure}
         found |= {"cpu": self.load_failure} if self.load_failure else {}
         return {name: one for name, one in found.items() if not self.diagnosis_of(one).has_cause}
+
+    def scenario_of(self, failure: Failure) -> str:
+        """Such as "In scenario 2 of 3, "; empty if there is only one."""
+        runs = [run for run in self.runs if run.provider == "cpu"]
+        numbers = (number for number, run in enumerate(runs, 1) if run.failure is failure)
+        return f"In scenario {next(numbers, 1)} of {len(runs)}, " if len(runs) > 1 else ""
 
     def diagnosis_of(self, failure: Failure) -> Diagnosis:
         return next((one for one in self.diagnoses if one.failure is failure), Diagnosis(failure))

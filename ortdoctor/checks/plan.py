@@ -12,7 +12,7 @@ from ortdoctor.schema.report import Report
 from ortdoctor.words import continued
 
 _OPSET, _FLOAT32 = "--opset", "--float32"
-_BY_NAME = (_OPSET, _FLOAT32, "--freeze", "--save-optimized")
+_BY_NAME = (_OPSET, _FLOAT32, "--freeze", "--save-optimized", "--quantize")
 _OUTPUT = 4  # ortdoctor fix MODEL -o OUTPUT
 
 
@@ -50,6 +50,21 @@ def planned(report: Report) -> Report:
         fix = replace(fix, command=_split(fix.command)[0] + flags)
         plan.append(fix.command)
     return replace(report, findings=findings, fix=fix, plan=next(filter(None, plan), []))
+
+
+def with_flags(report: Report, flags: Sequence[str]) -> Report:
+    """Added to each command that it suggests and that gives a report."""
+
+    def longer(command: list[str]) -> list[str]:
+        takes_them = command[1:2] in (["fix"], ["check"]) and flags[0] not in command
+        return [*command, *flags] if takes_them else command
+
+    findings = [
+        replace(f, remedy=replace(f.remedy, command=longer(f.remedy.command))) if f.remedy else f
+        for f in report.findings
+    ]
+    fix = report.fix and replace(report.fix, command=longer(report.fix.command))
+    return replace(report, findings=findings, fix=fix, plan=longer(report.plan))
 
 
 def _split(command: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -59,11 +59,15 @@ def _of_fix(fix: FixOutcome) -> str:
     if fix.status == "refused":
         step = next((step for step in fix.steps if step.status == "refused"), None)
         return f"No model was written. {step.reason}" if step else "No model was written."
+    if fix.status == "no-gain" and fix.precision:
+        return f"No model was written. {fix.steps[-1].reason}"
     if fix.status == "no-gain" and fix.inconclusive:
         return "The race was inconclusive: too much noise to tell a gain. No model was written."
     if fix.status == "no-gain":
         return "No fix made this model faster beyond noise: keep the original."
     outputs = f", with {fix.proof.summary}" if fix.proof else ""
+    if fix.precision and fix.precision.mode == "float16" and fix.precision.held_out_count:
+        outputs += " in a simulation"
     if fix.speedup is None:
         return f"The fixed model was written{outputs}."
     if fix.speedup.inconclusive:
@@ -144,6 +148,8 @@ def _of_healthy_model(report: Report) -> str:
     median = report.runs[0].median_ms if report.runs else None
     if median is not None:
         timed = f"No fault found: a run takes {duration(median)} on this CPU"
+        if failed := [provider_label(run.provider) for run in report.runs if run.went_wrong]:
+            return f"{timed}. If you deploy on {listed(failed)}, note that it went wrong there."
         return f"{timed}, and {gpus}." if gpus else f"{timed}."
     shown = f"No fault shows in the file: {gpus}" if gpus else "No fault shows in the file"
     if report.environment and not report.environment.runtime:

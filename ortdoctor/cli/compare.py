@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("b", type=Path, metavar="B", nargs="?", help="the model to compare with it")
     parser.add_argument(
         "--max-error",
-        type=_share,
+        type=options.share,
         default=DEFAULT_MAX_ERROR,
         metavar="E",
         help=f"the relative error up to which outputs are close (default: {DEFAULT_MAX_ERROR:g})",
@@ -48,10 +48,3 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.a, arguments.b, max_error=arguments.max_error, _progress=progress, **keywords
         )
     return output.deliver(report)
-
-
-def _share(text: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a share such as 0.01 or 1%") from error

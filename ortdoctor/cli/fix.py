@@ -9,7 +9,7 @@ from ortdoctor.cli.same_model import add_hash_argument, check_hash
 from ortdoctor.cli.terminal import say, terminal_progress
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.catalog import OPTIONS
-from ortdoctor.options import FIX_BUDGET_S
+from ortdoctor.options import FIX_BUDGET_S, FIX_MAX_ERROR
 from ortdoctor.words import split_names
 
 
@@ -29,6 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             add(option.flag, choices=option.values, help=option.help)
         else:
             add(option.flag, action="store_true", help=option.help)
+    add = parser.add_argument_group("lower precision, within a budget of error").add_argument
+    add("--quantize", action="store_true", help="the fastest int8 or 4-bit form; needs --inputs")
+    add("--float16", action="store_true", help="convert for a GPU, checked by simulation")
+    add(
+        "--max-error",
+        type=options.share,
+        metavar="E",
+        help=f"the relative error that any output may have (default: {FIX_MAX_ERROR:g})",
+    )
+    add("--min-agreement", type=options.share, metavar="A", help="the least top-1 agreement")
     add = parser.add_argument_group("rewrites and proof").add_argument
     add("--skip", action="append", metavar="FIX", help="leave out this default rewrite")
     add("--no-rewrites", action="store_true", help="leave out all of them")
@@ -61,6 +71,10 @@ def run(arguments: argparse.Namespace) -> int:
             rewrites=not arguments.no_rewrites,
             skip=split_names(arguments.skip),
             threads=arguments.threads,
+            quantize=arguments.quantize,
+            float16=arguments.float16,
+            max_error=arguments.max_error,
+            min_agreement=arguments.min_agreement,
             _progress=progress,
             **keywords,
         )

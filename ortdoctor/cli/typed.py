@@ -16,6 +16,7 @@ def terminal_shell(arguments: argparse.Namespace, source: Path, report: Report) 
     files = {
         "--inputs": [str(file) for file in getattr(arguments, "inputs", None) or ()],
         "--custom-ops": [str(file) for file in getattr(arguments, "custom_ops", None) or ()],
+        "--baseline": [str(arguments.baseline)],
         "--python": [str(getattr(arguments, "python", None))],
     }
     return Shell(_program(), _model(arguments, source, report), files)
@@ -26,7 +27,9 @@ def page_shell(terminal: Shell) -> Shell:
     program = Path(terminal.program[0])
     is_here = terminal.model is not None and terminal.model.parent.resolve() == Path.cwd()
     is_below = not program.anchor and ".." not in program.parts
-    return Shell(terminal.program) if is_here and is_below else Shell()
+    if is_here and is_below:
+        return Shell(terminal.program)
+    return Shell(is_off_path=list(terminal.program) != ["ortdoctor"])
 
 
 def _model(arguments: argparse.Namespace, source: Path, report: Report) -> Path:

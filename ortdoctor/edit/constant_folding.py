@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import onnx_ir as ir
 
@@ -11,6 +13,8 @@ from ortdoctor.edit.queries import is_op, stored_tensor
 _MAX_ELEMENTS = 4096
 """ORT folds larger results when it loads the model, so they need not swell the file."""
 _MOST_FOLDING_ROUNDS = 50
+_OPSET_OF_ITS_NODES = 18
+_UNKNOWN_DOMAIN = "ortdoctor.unknown"
 
 
 def fold_constants(model: ir.Model) -> None:
@@ -34,7 +38,8 @@ def _write_constants_as_tensors(model: ir.Model) -> None:
 def _fold_once(model: ir.Model) -> bool:
     from onnxscript import optimizer
 
-    with warnings.catch_warnings(action="ignore"):  # From numpy, on the model's own arithmetic.
+    # The warnings are numpy's, on the model's own arithmetic.
+    with warnings.catch_warnings(action="ignore"), _with_traps_hidden(model):
         result = optimizer.fold_constants(
             model,
             onnx_shape_inference=False,
@@ -43,6 +48,35 @@ def _fold_once(model: ir.Model) -> bool:
             should_fold=_is_small_fill,
         )
     return bool(result.modified)
+
+
+@contextmanager
+def _with_traps_hidden(model: ir.Model) -> Iterator[None]:
+    """onnxscript takes an input's default for a constant, and any sum of sizes for positive.
+
+    It also spells out sequences with nodes of the newest opset.
+    """
+    defaults = {value: value.const_value for value in model.graph.inputs if value.is_initializer()}
+    is_old = model.opset_imports.get("", 0) < _OPSET_OF_ITS_NODES
+    hidden = [
+        node
+        for node in model.graph.all_nodes()
+        if (is_op(node, "Abs") and stored_tensor(node.inputs[0]) is None)
+        or (is_old and is_op(node, "SplitToSequence", "ConcatFromSequence"))
+    ]
+    for value in defaults:
+        del model.graph.initializers[value.name or ""]
+        value.const_value = None
+    for node in hidden:
+        node.domain = _UNKNOWN_DOMAIN
+    try:
+        yield
+    finally:
+        for node in hidden:
+            node.domain = ""
+        for value, tensor in defaults.items():
+            value.const_value = tensor
+            model.graph.register_initializer(value)
 
 
 def _is_small_fill(node: ir.Node) -> bool | None:

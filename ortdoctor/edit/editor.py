@@ -93,6 +93,25 @@ class Replacement:
         self.built.append(node.outputs[0])
         return node.outputs[0]
 
+    def outputs_of(self, op_type: str, count: int, *inputs: Operand) -> Sequence[ir.Value]:
+        """For an operator that has several."""
+        node = self.op(op_type, *inputs).producer()
+        assert node is not None
+        node.resize_outputs(count)
+        for value in node.outputs[1:]:
+            value.name = self._editor.new_name(f"{node.name}_output")
+        return node.outputs
+
+    def branch(self, build: Callable[[], ir.Value]) -> ir.Graph:
+        """The nodes that `build` makes, as a branch for an If."""
+        start = len(self.built)
+        result = build()
+        result.dtype = self._old.dtype or ir.DataType.FLOAT
+        nodes = [node for value in self.built[start:] if (node := value.producer())]
+        del self.built[start:]
+        self._graph.remove(nodes)
+        return ir.Graph([], [result], nodes=nodes, name=self._editor.new_name("branch"))
+
     def like(self, node: ir.Node, *inputs: Operand, **changed: Any) -> ir.Value:
         """The same operator and attributes on other inputs."""
         return self.op(node.op_type, *inputs, **{**node.attributes, **changed})

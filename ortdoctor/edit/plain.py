@@ -75,6 +75,8 @@ def drop_weights_from_inputs(model: ir.Model) -> list[str]:
     if not (defaults := [value for value in model.graph.inputs if value.is_initializer()]):
         return []
     view = PlainView(model)
+    for name in map(view.name_of, defaults):  # As in a graph that is read from a file.
+        view.graph.constants[name] = view.graph.values[name]
     weights = {value for value in defaults if is_weight(view.graph, view.name_of(value))}
     model.graph.inputs[:] = [value for value in model.graph.inputs if value not in weights]
     return [value.name or "" for value in defaults if value in weights]

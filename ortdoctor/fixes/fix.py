@@ -108,6 +108,9 @@ class Fix:
     operators: Collection[str] = ()
     """The operators whose time it can save, as a profile names them. Empty means any."""
 
+    hides_layers: bool = False
+    """It turns a layer into nodes that quantize badly."""
+
     rounding: Callable[[Model], float] = lambda model: 0.0
     """How far the original's own precision can put its outputs from the result's."""
     changes_precision: bool = False

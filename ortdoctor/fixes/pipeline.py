@@ -30,10 +30,12 @@ from ortdoctor.fixes.outcome import (
     setbacks,
     summary_of,
 )
+from ortdoctor.fixes.precision.lowering import TITLES, lower
+from ortdoctor.fixes.precision.task import Task
 from ortdoctor.fixes.proof.cases import choose_cases, runnable_scenarios
 from ortdoctor.fixes.proof.hard_cases import HardCases, choose_hard_cases
 from ortdoctor.fixes.proof.prover import Prover, chained, objection_to
-from ortdoctor.fixes.request import Request
+from ortdoctor.fixes.request import Lowering, Request
 from ortdoctor.fixes.search.candidates import Builder
 from ortdoctor.fixes.search.screening import Screening
 from ortdoctor.fixes.search.selection import Search, Winner
@@ -50,6 +52,7 @@ from ortdoctor.schema.measurement import SessionConfig
 
 _SEARCH_SHARE = 0.75
 """Of what is left, when the result must still be set against the original."""
+_EXACT_SHARE = 0.25
 _LAST_RACE_S = 10
 
 
@@ -103,6 +106,45 @@ class Pipeline:
 
     def run(self) -> Skeleton | None:
         """Raises Refusal or WorkerError, which `refuse` turns into the outcome."""
+        if (lowering := self._request.lowering) is None:
+            return self._exact()
+        whole, self._budget = self._budget, self._budget.share(_EXACT_SHARE)
+        exact = self._exact()
+        self.cut_short = False  # What is said of it would be of the wrong budget.
+        return self._lowered(lowering, exact, whole)
+
+    def _lowered(self, asked: Lowering, exact: Skeleton | None, budget: Budget) -> Skeleton | None:
+        outcome, bench, model = self.outcome, self._bench, exact or self.original.model
+        original = self.original if self._known.loads else self.original.with_model(model)
+        providers, progress = bench.options.providers, bench.progress
+        task = Task(
+            self.job,
+            original,
+            model,
+            self.workload,
+            asked,
+            providers,
+            self._predict,
+            budget,
+            progress,
+        )
+        self._on_trial = FixStep(asked.mode, TITLES[asked.mode], "kept")
+        outcome.steps.append(self._on_trial)
+        found = lower(task, self._other_releases)
+        self._on_trial = outcome.steps[-1] = found.step
+        outcome.precision = found.record
+        if found.step.status == "refused":
+            raise Refusal(found.step.reason)
+        if found.model:
+            outcome.proof, outcome.speedup = found.step.proof, found.step.speedup
+            self._compare(found.model, None)
+            if setback := setbacks(self._known.placement, self._predict(found.model)):
+                found.warnings.append(f"The result {setback}.")
+        outcome.inconclusive = False
+        outcome.warnings = list(dict.fromkeys(outcome.warnings + found.warnings))
+        return found.model or exact
+
+    def _exact(self) -> Skeleton | None:
         fixes = self._request.named_fixes
         last = [fix for fix in fixes if fix.comes_last]
         result = self._loadable(

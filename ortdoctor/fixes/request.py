@@ -2,14 +2,45 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.catalog import NAMED_FIXES, OPTIONS, REWRITES
 from ortdoctor.fixes.fix import Fix
 from ortdoctor.model.graph import Model
+from ortdoctor.options import FIX_MAX_ERROR
 
 _MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """A lower precision, and how far it may move the outputs."""
+
+    mode: Literal["quantize", "float16"]
+    max_error: float = FIX_MAX_ERROR
+    min_agreement: float | None = None
+
+    def flags(self) -> list[str]:
+        floor = ["--min-agreement", f"{self.min_agreement:g}"] if self.min_agreement else []
+        return [f"--{self.mode}", "--max-error", f"{self.max_error:g}", *floor]
+
+
+def lowering_of(
+    quantize: bool, float16: bool, max_error: float | None, min_agreement: float | None
+) -> Lowering | None:
+    if quantize and float16:
+        raise OrtDoctorError("Give --quantize for the CPU or --float16 for a GPU, not both.")
+    for flag, share in (("--max-error", max_error), ("--min-agreement", min_agreement)):
+        if share is not None and not (quantize or float16):
+            raise OrtDoctorError(f"{flag} needs --quantize or --float16. Other fixes are exact.")
+        if share is not None and not (isinstance(share, int | float) and 0 < share <= 1):
+            raise OrtDoctorError(f"{flag} takes a share above 0 and up to 1, such as 0.05 or 5%.")
+    if not (quantize or float16):
+        return None
+    return Lowering(
+        "quantize" if quantize else "float16", max_error or FIX_MAX_ERROR, min_agreement
+    )
 
 
 @dataclass(frozen=True)
@@ -23,6 +54,7 @@ class Request:
     skip: frozenset[str] = frozenset()
     """The ids of default rewrites to leave out."""
     threads: int | None = None
+    lowering: Lowering | None = None
 
     def __post_init__(self) -> None:
         for option in OPTIONS:
@@ -30,6 +62,11 @@ class Request:
                 _check_value(option.flag, self.asked[option.name], option.values)
         if self.threads is not None:
             _check_value("--threads", self.threads, range(1, _MAX_THREADS + 1))
+        for fix in self.named_fixes:
+            if self.lowering and fix.comes_last and fix.option:
+                raise OrtDoctorError(
+                    f"Run {fix.option.flag} on the result of --{self.lowering.mode}."
+                )
         known = [fix.id for fix in REWRITES]
         for name in sorted(self.skip.difference(known)):
             raise OrtDoctorError(
@@ -43,10 +80,13 @@ class Request:
 
     def rewrites_for(self, model: Model) -> list[Fix]:
         wanted = [fix for fix in REWRITES if self.rewrites and fix.id not in self.skip]
+        if self.lowering and self.lowering.mode == "float16":  # A race on the CPU says nothing.
+            return []
+        wanted = [fix for fix in wanted if not (self.lowering and fix.hides_layers)]
         return [fix if fix.is_cure(model) else replace(fix, cures=None) for fix in wanted]
 
     def flags(self) -> list[str]:
-        words = []
+        words = self.lowering.flags() if self.lowering else []
         for option in OPTIONS:
             if option.name in self.asked:
                 words += (

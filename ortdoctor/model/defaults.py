@@ -5,10 +5,11 @@ from collections.abc import Container
 from ortdoctor.model.convs import CONV_OPS
 from ortdoctor.model.graph import Graph, Node
 
+_PRODUCTS = ("MatMul", "MatMulInteger", "Einsum")
 # The inputs at which each operator takes something that was learnt, or the layout of its result.
 _WEIGHT_POSITIONS: dict[str, Container[int]] = {
     **dict.fromkeys(CONV_OPS | {"Gemm", "PRelu", "MatMulNBits", "QLinearMatMul"}, range(1, 9)),
-    **dict.fromkeys(("MatMul", "MatMulInteger", "Einsum", "DequantizeLinear"), range(4)),
+    **dict.fromkeys((*_PRODUCTS, "DequantizeLinear"), range(4)),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), (1, 2, 3, 7)),
     **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "QuantizeLinear"), (1, 2)),
     "Gather": (0,),
@@ -43,7 +44,14 @@ def _takes_a_weight(graph: Graph, node: Node, position: int, steps: int) -> bool
         return bool(
             learnt_step if count > _MOST_PARAMETER_ELEMENTS else follows_layer and count > 1
         )
+    if node.op_type in _PRODUCTS and position == 0 and _is_stored(graph, node.input(1)):
+        return False  # The other is the weight, and this a state or the like.
     return position in _WEIGHT_POSITIONS.get(node.op_type, ())
+
+
+def _is_stored(graph: Graph, name: str) -> bool:
+    view = graph.maker(name, *_VIEWS)
+    return graph.constant(view.input(0) if view else name) is not None
 
 
 def parameters(graph: Graph) -> list[str]:

@@ -35,6 +35,7 @@ def describe(file: ModelFile) -> Model:
     facts = ModelFacts(
         name=as_text(file.path.name.encode(errors="surrogateescape")),
         sha256=file.sha256,
+        weights_sample=file.weights_sample,
         file_bytes=sum(path.stat().st_size for path in (file.path, *file.data_files)),
         ir_version=proto.ir_version,
         opsets={standard_domain(o.domain) or "ai.onnx": o.version for o in proto.opset_import},

@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto
 from ortdoctor.model.convert import constant_value
 from ortdoctor.model.graph import Defect
 from ortdoctor.model.skeleton import IN_MODEL_FILE
-from ortdoctor.model.walk import all_tensors
+from ortdoctor.model.walk import all_graphs, all_nodes, all_tensors
 from ortdoctor.words import counted, listed_names, quoted, size
 
 _UNREADABLE = "#unreadable"
@@ -32,6 +32,7 @@ def reference(tensor: TensorProto) -> dict[str, str]:
 
 def link_weights(model: ModelProto, path: Path) -> WeightFiles:
     """Rewrite each location as a real file under one folder, or so that nothing reads it."""
+    _drop_idle_lost_weights(model, path)
     by_location: dict[str, list[TensorProto]] = defaultdict(list)
     short = []
     for tensor in all_tensors(model):
@@ -61,6 +62,29 @@ def link_weights(model: ModelProto, path: Path) -> WeightFiles:
             if entry.key == "location":
                 entry.value = new or _UNREADABLE
     return found
+
+
+def _drop_idle_lost_weights(model: ModelProto, path: Path) -> None:
+    """ORT never looks for the file of a weight that nothing reads."""
+    graph = model.graph
+    locations = {
+        t.name: reference(t).get("location", "") for t in graph.initializer if t.external_data
+    }
+    lost = {
+        one for one in set(locations.values()) - {IN_MODEL_FILE} if _is_plain_and_lost(one, path)
+    }
+    if lost:
+        used = {name for node in all_nodes(graph.node) for name in node.input}
+        used.update(info.name for one in all_graphs(graph) for info in (*one.input, *one.output))
+        for tensor in [t for t in graph.initializer if locations.get(t.name) in lost]:
+            if tensor.name not in used:
+                graph.initializer.remove(tensor)
+
+
+def _is_plain_and_lost(location: str, model_path: Path) -> bool:
+    return PureWindowsPath(location).name == location and not os.path.lexists(
+        model_path.parent / location
+    )
 
 
 def _lacks_data(tensor: TensorProto) -> bool:

@@ -20,6 +20,8 @@ from ortdoctor.model.structure import sort_and_check
 from ortdoctor.model.walk import all_graphs
 from ortdoctor.words import size
 
+_PIECES, _PIECE_BYTES = 256, 1024
+
 
 @dataclass
 class ModelFile:
@@ -44,6 +46,17 @@ class ModelFile:
     def sha256(self) -> str:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+    @cached_property
+    def weights_sample(self) -> str:
+        """A hash of pieces of the external files. Two checkpoints can have one graph file."""
+        digest = hashlib.sha256()
+        for path in self.data_files:
+            with path.open("rb") as file:
+                for offset in range(0, length := path.stat().st_size, length // _PIECES + 1):
+                    file.seek(offset)
+                    digest.update(file.read(_PIECE_BYTES))
+        return digest.hexdigest()[:8] if self.data_files else ""
 
 
 def open_model(path: Path) -> ModelFile:

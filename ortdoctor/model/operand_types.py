@@ -86,6 +86,8 @@ def _common(op_type: str, given: dict[int, str], scalars: Collection[int]) -> st
     floats = {at: dtype for at, dtype in given.items() if dtype.startswith("float")}
     if floats and op_type not in (*_SHARE_A_FLOAT, *_COMPARISONS):
         return None
+    if not floats and op_type == "Div":  # PyTorch would divide them as floats.
+        return None
     tensors = [dtype for at, dtype in floats.items() if at not in scalars]
     common = np.result_type(*(tensors or floats.values() or given.values()))
     return common.name if floats or common.kind in "iu" else None

@@ -93,12 +93,23 @@ def find_normalization(
         last = (graph.value(x).shape or (None,))[-1]
         rows = _rows(last if with_gain and isinstance(last, int) and last else _ANY_WIDTH)
         unit = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + epsilon)
-        spellings = prober.spellings(x, core, rows)
+        spellings = (s for s in prober.spellings(x, core, rows) if not _clamps_after(core, s))
         fits = [(found, line) for found in spellings if (line := _fit_line(unit, found.samples))]
         if fits:
             (longest, line), fused = fits[-1], _ort_fuses_norm(graph, fits[0][0])
             return Normalization(core, longest.nodes, x, fused, epsilon, *line)
     return None
+
+
+def _clamps_after(core: Node, found: Spelling) -> bool:
+    """No scale of the probed rows can reach such a clamp, as the division takes the scale out."""
+    later = set(core.outputs)
+    for node in found.nodes:
+        if not later.isdisjoint(node.inputs):
+            later.update(node.outputs)
+            if node.op_type in ("Clip", "Min", "Max", "Relu"):
+                return True
+    return False
 
 
 def _epsilon(prober: Prober, root: Node) -> float:

@@ -109,7 +109,7 @@ _OPERATOR_PLACE = re.compile(
 _WORDING = (
     r"\[ONNXRuntimeError\] : \d+ : \w+|\[ErrorCode:\w+\]|Error code - ORT_\w+",
     r"\[\w+InferenceError\]",
-    r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu):\d+ (?:[\w:<>*&,]+ ){0,6}?"
+    r"\b[\w-]{1,80}\.(?:cc|h|cpp|cu):\d+ (?:[\w:<>*&,]+ ){0,6}"
     r"(?:onnxruntime|onnx|OrtApis)::[\w:<>~]+"
     r"(?:\([\w:<>*&,. ()]*?\)(?= |$)(?: const)?)?(?: \[with [^\]]*\])?",
     r"(?<=[\w\])] )(?:[\w>.*&!()\[\]:-]+ (?:[=!<>]=|[<>%*+-]|&&|\|\|) ){0,12}"

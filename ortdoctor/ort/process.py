@@ -22,6 +22,7 @@ from ortdoctor.ort.worker import main
 from ortdoctor.schema.measurement import Failure
 from ortdoctor.words import duration, size
 
+_KILLED = -9
 _POLL_S = 0.1
 _MEMORY_SHARE = 0.85
 _START_TIMEOUT_S = 60
@@ -91,7 +92,8 @@ class WorkerProcess:
                     self.kill()
                     raise WorkerError(failure) from None
         if reply is None:
-            raise WorkerError(Failure(stage, "crash", self._last_words()))
+            words = self._last_words()
+            raise WorkerError(Failure(stage, "crash", words, self._child.returncode == _KILLED))
         succeeded, result = reply
         if not succeeded:
             raise _error_from(stage, result)

@@ -68,6 +68,8 @@ def _finding_changes(old: Report, new: Report) -> Iterator[Change]:
     was, now = _grouped(old), _grouped(new)
     for rule, provider in now | was:
         before, after = was[rule, provider], now[rule, provider]
+        if all(finding.minor for finding in (*before, *after)):
+            continue
         subject = f"`{rule}`" + (f" on {provider_label(provider)}" if provider else "")
         measured = all(finding.basis == "measured" for finding in before)
         if not after and not _was_checked(new, provider, measured):
@@ -134,6 +136,8 @@ def _tensor_changes(
         {quoted(t.name) if named else str(i): _signature(t, named) for i, t in enumerate(tensors)}
         for tensors in (old, new)
     )
+    if was.keys() == now.keys() and list(was) != list(now):  # Many callers go by position.
+        yield Change(f"{kind} order", listed(list(was)), listed(list(now)), "worse")
     for name in was | now:
         if was.get(name) != now.get(name):
             # Even a looser type or a new output can break a caller that was written for the old.

@@ -11,7 +11,7 @@ _EXTENSION = (
     r"|plan|engine|trt|cache|tflite|gguf|pkl|ipynb|csv|xml|ini|cfg|zip|tar|gz|png|jpe?g|wav"
     rf"|html|c|cc|cpp|cs|cu|h|hpp|pyd?|dll|exe|dylib|so(?:\.\d+)*){_END}"
 )
-_START = r"(?:(?<![\w./\\~)\]>*-])|(?<=file://)|(?<=(?<!\S)-[IL]))"
+_START = r"(?:(?<![\w./\\~)\]>*-])|(?<=file://)|(?<=->)|(?<=(?<!\S)-[IL]))"
 _WORD = r"""[^\s/\\:;,'"`<>|()\[\]]"""
 _PART = r"""(?:[^\s/\\:"`<>|]|(?<=\d):(?=\d))++"""
 # Folders may hold spaces. The quantifiers are possessive or bounded, to keep the time linear.
@@ -23,11 +23,17 @@ _WINDOWS = re.compile(
     rf"(?:{_FOLDER}[\\/]++)*+(?:(?<=Users.)[A-Z]\w*(?: [A-Z]\w*)+|{_WORD}*)"
 )
 _ROOT = rf"{_START}(?:~[\w.-]*+|\$\w++|\.\.?)?/"
+_LAST_WORD = r"(?:(?<=\w) (?!and/)[a-z]++(?=[/\\]))?"
 _POSIX_FILE = re.compile(rf"{_ROOT}(?:{_FOLDER}/++){{1,40}}(?={_WORD}*?{_EXTENSION})")
 _POSIX = re.compile(
-    rf"{_ROOT}(?:(?:{_PART}(?: [A-Z]\w*+){{0,3}}(?<![=;,'(\[])/++)++{_WORD}*|(?<!\W/)(?<!^/)\w++)"
+    rf"{_ROOT}(?:(?:{_PART}(?: [A-Z]\w*+){{0,3}}{_LAST_WORD}(?<![=;,'(\[])/++)++{_WORD}*"
+    r"|(?<!\W/)(?<!^/)\w++)"
 )
-_RELATIVE_FILE = re.compile(rf"""(?<![^\s'"=(\[])(?:{_WORD}++[/\\]++)++(?={_WORD}*?{_EXTENSION})""")
+_RELATIVE_FILE = re.compile(
+    rf"""(?<![^\s'"=(\[]){_WORD}++[/\\]++(?:{_WORD}++{_LAST_WORD}[/\\]++)*+"""
+    rf"(?={_WORD}*?{_EXTENSION})"
+)
+_RELATIVE_FOLDER = re.compile(r"""(?<![^\s'"=(\[])(?:\w[\w.-]++\\++){2,}+\w[\w.-]*+""")
 _QUOTED_FOLDER = re.compile(
     r"""(?<=['"])(?:[A-Za-z]:[\\/]|\\\\|/(?:home|Users)/)[^'"\n]*(?=['"])"""
 )
@@ -73,11 +79,17 @@ def without_paths(text: str, *, in_doubt_remove: bool, names: Container[str] = (
         if in_doubt_remove:
             part = _QUOTED_FOLDER.sub(_file_name, part)
         part = _POSIX.sub(posix, _POSIX_FILE.sub("", _WINDOWS.sub(_file_name, part)))
-        return _HOME.sub(_file_name, _RELATIVE_FILE.sub("", part)) if in_doubt_remove else part
+        if in_doubt_remove:
+            part = _RELATIVE_FOLDER.sub(_file_name, _RELATIVE_FILE.sub("", part))
+            part = _HOME.sub(_file_name, part)
+        return part
 
-    # A URL keeps its scheme, host and path, and loses its account, query and fragment.
+    # A URL loses its account, query and fragment. Only one of the web keeps its host and folders.
     parts = _URL.split(text)
     parts[::3] = map(cut, parts[::3])
+    for at in range(1, len(parts), 3):
+        if not parts[at].lower().startswith("http"):
+            parts[at + 1] = parts[at + 1].rpartition("/")[2]
     return "".join(parts)
 
 

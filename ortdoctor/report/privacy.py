@@ -22,10 +22,13 @@ _SECRET_KEY = (
     r"|(?:access|auth|api|hf|sas|session)[_-]?token)"
 )
 _SECRET = re.compile(
-    rf"""((?:{_SECRET_KEY}["']?(?:=|: ?(?=["']))|\btoken=|Bearer |Authorization: Basic )["']?)"""
+    rf"""((?:{_SECRET_KEY}["']?(?:=|: ?(?=["']))|\btoken=|_TOKEN=|Bearer |Authorization: Basic """
+    r"""|\b[Pp]assword: |--(?:password|token|api-key) )["']?)"""
     r"""[^\s;&"']+"""
 )
-_SECRET_ENTRY = re.compile(rf"{_SECRET_KEY}$")
+_SECRET_ENTRY = re.compile(rf"(?:{_SECRET_KEY}|^token|_TOKEN)$")
+_TOKEN = re.compile(r"\b(?:hf_|gh[opsu]_|github_pat_|glpat-|sk-|AKIA)[A-Za-z\d]{16}[\w-]*")
+_ACCOUNT = re.compile(r"(?<![\w.-])[\w.-]++(?::[^\s:@]++)?@[a-z][\w.-]*+(?=:)")
 _UNPAIRED_SURROGATE = re.compile("[\ud800-\udfff]")
 # Accounts and hosts with these names tell nothing, and the words are common in messages.
 _ANONYMOUS = {"root", "user", "admin", "test", "app", "localhost", "onnx", "model", "runner"}
@@ -67,6 +70,7 @@ def scrub_text(text: str, names: Container[str] = ()) -> str:
     """For another program's words, where whatever looks like a path is taken for one."""
     text = without_paths(SYSLOG_PREFIX.sub("", text), in_doubt_remove=True, names=names)
     text = _SECRET.sub(r"\1<secret>", _HOST_FIELD.sub("<host>", text))
+    text = _ACCOUNT.sub("<user>@<host>", _TOKEN.sub("<secret>", text))
     for pattern, stand_in in _identities():
         text = pattern.sub(stand_in, text)
     return text

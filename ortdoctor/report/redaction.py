@@ -24,13 +24,13 @@ from ortdoctor.schema.report import Report
 from ortdoctor.words import QUOTED, quoted
 
 _FILE_SUFFIX = re.compile(
-    r"(?:\.(?:fixed|frozen|reduced|float32|optimized|opset\d+))?"
+    r"(?:\.(?:fixed|frozen|quantized|reduced|float32|optimized|opset\d+))?"
     r"\.(?:onnx(?:\.data|_data)?|data|np[yz]|pb|json|log|txt|html)$"
 )
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
 _ASSIGNMENT = re.compile(r"(.+)(=[\d,x]*)", re.DOTALL)
 _FLAG = re.compile(r"(--?[a-z][a-z\d-]*)(?:(=)(.*))?", re.DOTALL)
-_FIGURE = re.compile(r"[\d.]*(?:e-\d+)?|[\da-f]{8,64}")
+_FIGURE = re.compile(r"[\d.]*(?:e-\d+)?|[\da-f]{8,64}(?:\.[\da-f]{8})?")
 # A page cuts a long text, which can leave a name without its closing quote.
 _IN_QUOTES = re.compile(f'({QUOTED}|".*)', re.DOTALL)
 _SHAPE_FLAG = re.compile(r"(?:(?<=--shape )|(?<=--dim ))(?![A-Z]+=)[^\s`=]+(?==\d)")

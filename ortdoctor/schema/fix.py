@@ -4,10 +4,13 @@ from typing import Literal
 
 from ortdoctor.schema.base import Argument, Foreign, Name, Operator, Prose, Record
 from ortdoctor.schema.measurement import Speedup
+from ortdoctor.schema.precision import Precision
+from ortdoctor.words import percent
 
 
 class Proof(Record):
-    verdict: Literal["equal", "different", "inconclusive"]
+    verdict: Literal["equal", "close", "different", "inconclusive"]
+    """"close" comes only of a lower precision. Its figures are relative L2 errors."""
     difference: float | None
     """The largest difference, as a share of the largest output."""
     tolerance: float | None
@@ -23,6 +26,8 @@ class Proof(Record):
     def summary(self) -> str:
         if self.verdict == "inconclusive":
             return "outputs not proven equal"
+        if self.verdict == "close":
+            return f"an error of {percent(self.difference or 0)}"
         subject = "rewritten regions" if self.regional else "outputs"
         if not self.difference:
             return f"{subject} identical" if self.verdict == "equal" else f"{subject} differ"
@@ -71,3 +76,4 @@ class FixOutcome(Record):
     """The status is "no-gain" only because the race could not tell."""
     dropped_inputs: list[Name] = []
     """Weights that the original lists as inputs, and that can no longer be fed."""
+    precision: Precision | None = None

@@ -60,6 +60,8 @@ class Failure(Record):
     """What was being done, such as "creating the session" or "the first run"."""
     kind: Literal["error", "crash", "timeout", "memory"]
     message: Foreign
+    killed: bool = False
+    """The crash is another program's doing, such as the system's when memory runs out."""
 
 
 class Speedup(Record):

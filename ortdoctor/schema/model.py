@@ -51,8 +51,10 @@ class ModelFacts(Record):
     free_dimensions: list[FreeDimension]
     external_files: list[Name] = []
     metadata: dict[Name, Name] = {}
+    weights_sample: str = ""
+    """A short hash of pieces of the external files."""
 
     @property
     def hash_flags(self) -> list[str]:
         """A command holds no folder, so this keeps it from acting on another file of that name."""
-        return ["--sha256", self.sha256[:12]]
+        return ["--sha256", ".".join(filter(None, [self.sha256[:12], self.weights_sample]))]

@@ -16,6 +16,7 @@ from ortdoctor.schema.measurement import Measurements, Run
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import NodeRow, Placement
+from ortdoctor.schema.precision import QuantizationEstimate
 
 SCHEMA_VERSION = 1
 
@@ -57,6 +58,7 @@ class Report(Record, kw_only=True):
     diagnoses: list[Diagnosis] = []
     size_limits: list[SizeLimit] = []
     """What was found by trying other sizes on a model that runs."""
+    quantization_estimate: QuantizationEstimate | None = None
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = []
     environment: Environment | None = None

@@ -1,5 +1,7 @@
 """What is changed, one thing at a time, when a load or a run fails."""
 
+from dataclasses import replace
+
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.failures.failing_node import find_failing_node
 from ortdoctor.experiments.failures.runtimes import blame_optimizer, try_releases
@@ -18,7 +20,7 @@ _SHARE = 0.5
 
 
 def is_worth_experiments(failure: Failure) -> bool:
-    is_refusal = failure.kind in ("error", "crash")
+    is_refusal = failure.kind in ("error", "crash") and not failure.killed
     return is_refusal and meaning_of(failure).kind not in _NEED_NO_EXPERIMENT
 
 
@@ -26,6 +28,8 @@ def find_cause(
     bench: Bench, case: Case, failure: Failure, scheduler: Scheduler, *, loads: bool = True
 ) -> Diagnosis:
     """On the CPU. ORT comes first, so that the user is never blamed for what it can run."""
+    # A variant may hang where the model failed, and must not take the whole budget each time.
+    bench = replace(bench, options=replace(bench.options, budget_s=scheduler.budget.left / 4))
     found = Diagnosis(failure, loads=loads)
     found.optimizer = scheduler.run(blame_optimizer(bench, case, "cpu"), _SHARE)
     # A release that does not notice such a weight reads past its end.

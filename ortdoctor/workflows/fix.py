@@ -14,7 +14,8 @@ from ortdoctor.experiments.bench import Known
 from ortdoctor.experiments.profiling import profile_cpu
 from ortdoctor.fixes.outcome import load_timer
 from ortdoctor.fixes.pipeline import Pipeline, job_for
-from ortdoctor.fixes.request import Request, given_options
+from ortdoctor.fixes.precision.lowering import check_samples
+from ortdoctor.fixes.request import Request, given_options, lowering_of
 from ortdoctor.model.file import ModelFile
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.options import FIX_BUDGET_S, Options, WorkloadOptions
@@ -66,6 +67,10 @@ def fix(
     dims: Dims | Sequence[Dims] | None = None,
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = FIX_BUDGET_S,
+    quantize: bool = False,
+    float16: bool = False,
+    max_error: float | None = None,
+    min_agreement: float | None = None,
     custom_ops: PathLike | Sequence[PathLike] = (),
     _progress: Progress | None = None,
     **other_fixes: Any,
@@ -96,7 +101,8 @@ def fix(
     }
     named |= {"save_optimized": save_optimized, **other_fixes}
     skipped = frozenset([skip] if isinstance(skip, str) else skip)
-    request = Request(given_options(named), allow_unproven, rewrites, skipped, threads)
+    lowering = lowering_of(quantize, float16, max_error, min_agreement)
+    request = Request(given_options(named), allow_unproven, rewrites, skipped, threads, lowering)
     source, target = path_of(model, "model"), path_of(output, "output")
     scheduler = Scheduler(_progress or Progress())
     check_output(target, [source, *options.workload.input_files])
@@ -138,6 +144,8 @@ def _fix(
     found: Examination, request: Request, output: Path, scheduler: Scheduler, others: list[Worker]
 ) -> Evidence:
     bench, static = found.start_measuring(scheduler), found.evidence()
+    if request.lowering:
+        check_samples(request.lowering, bench.workload)
     for named in request.named_fixes:
         named.check_request(job_for(bench, request))
     loads = not (static.load_failure or found.file.defects)

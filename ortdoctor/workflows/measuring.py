@@ -25,6 +25,7 @@ from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
 from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
 from ortdoctor.experiments.timing import TimedCase, time_on_cpu
 from ortdoctor.experiments.trials import best_config, candidate_trials, race_options, room_for
+from ortdoctor.fixes.precision.estimate import estimate_quantization
 from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.progress import Budget
@@ -41,6 +42,7 @@ from ortdoctor.workload.workload import Case
 _CPU_TIMING_SHARE = 0.4
 _DEVICE_TIMING_SHARE = 0.6
 _OTHER_SIZES_SHARE = 0.2
+_ESTIMATE_SHARE = 0.7
 _STUDY_SHARE = 0.3
 _DEVICE_OPTIONS_SHARE = 0.6
 # By the share that the shortest search for fixes needs, what the CPU's options get. Rewrites win
@@ -129,9 +131,11 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
         if profile.truncated:
             scheduler.skip("The whole profile", _TRUNCATED, profile.provider)
     evidence = with_output_checks(evidence, bench, scheduler)
+    known = Known(evidence.placement, evidence.measurements.profiles)
+    estimate = scheduler.run(estimate_quantization(bench, cpu, known), _ESTIMATE_SHARE)
+    evidence = replace(evidence, quantization=estimate)
     evidence = _with_studies(evidence, baseline, scheduler)
     command = fix_command(bench.workload.model, evidence)
-    known = Known(evidence.placement, evidence.measurements.profiles)
     trying = preview_fixes(bench, cpu, known, command)
     preview = None if baseline.load_failure else scheduler.run(trying)
     if preview and not preview.is_conclusive:

@@ -62,6 +62,7 @@ def build_report(
         comparison=evidence.comparison,
         diagnoses=evidence.diagnoses,
         size_limits=evidence.size_limits,
+        quantization_estimate=evidence.quantization,
         fix=evidence.fix,
         logs=evidence.logs,
         environment=evidence.environment,
@@ -84,5 +85,6 @@ def model_names(model: Model | None) -> Iterator[str]:
         yield from (*graph.inputs, *graph.outputs, *graph.constants)
         for node in graph.nodes:
             yield from (node.name, *node.inputs, *node.outputs)
+            yield from (value for value in node.attributes.values() if isinstance(value, str))
         for value in graph.values.values():
             yield from (size for size in value.shape or () if isinstance(size, str))

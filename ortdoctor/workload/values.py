@@ -57,6 +57,8 @@ def constant_value(usage: Usage, context: Context) -> int | None:
     """What generated warm-up code must fill an input with, where a 1 would not do."""
     if usage.kind in ("state", "segments", "padding"):
         return 0
+    if usage.kind == "ids" and _id_limit(usage, context) < 2:
+        return 0
     lengths = context.length + context.past
     return {"lengths": lengths, "sample-rate": SAMPLE_RATE}.get(usage.kind)
 

@@ -88,7 +88,7 @@ def test_a_model_that_ort_aborts_on_gets_its_static_report(tmp_path, scratch):
     assert done.returncode in (1, 3)
     assert report["model"]["conv_count"] == 1
     assert report["runs"][0]["status"] == "failed"
-    assert report["runs"][0]["failure"]["stage"] in report["verdict"]
+    assert "states a kernel of 3" in report["verdict"]
 
 
 def test_an_endless_loop_is_stopped(tmp_path, scratch):

@@ -10,12 +10,12 @@ from pathlib import Path
 import onnx
 import pytest
 
-from ortdoctor import load_report
+from ortdoctor import diagnose, load_report
 from ortdoctor.cli.destination import stems_of
 from ortdoctor.cli.main import main
 from ortdoctor.report.render.as_json import render_json
+from ortdoctor.report.render.code import session_code
 from ortdoctor.schema.fix import FixOutcome, ModelSummary
-from ortdoctor.workflows.diagnose import diagnose
 from tests.support.models import noise, parse, save
 from tests.support.reports import facts, finding, report
 
@@ -284,7 +284,7 @@ def test_each_value_of_a_repeated_dim_is_a_scenario_and_a_failing_one_is_named(r
     save(parse("g (float[n] x) => (float[n] y) { y = Add(x, w) }", w=noise(4)), Path(), "net.onnx")
     _, out, _ = run("net.onnx", "--dim", "n=4", "--dim", "n=3", "--budget", 5, "--provider", "cpu")
     assert re.search(r"Scenario 1 +x 4: .* a run\n +Scenario 2 +x 3: fails", out)
-    assert 'failed in scenario 2 of 2 ("x" 3).' in out
+    assert 'In scenario 2 of 2, "n" is 3, and must be' in out
 
 
 def test_a_value_that_another_flag_overrules_is_disclosed(run):
@@ -301,3 +301,46 @@ def test_the_command_for_a_release_that_cannot_run_here_delivers(run):
     status, out, _ = run("model.onnx", *old, "--json")
     assert (status, run(*json.loads(out)["plan"][1:], "--budget", 1)[0]) == (1, 0)
     assert run("model.fixed.onnx", *old)[0] == 0
+
+
+def test_a_command_keeps_the_baseline_as_it_was_typed(run):
+    model("net.onnx", weight_as_input=True)
+    run("net.onnx", "--static", "--json", "-o", "old/base.json")
+    _, out, _ = run("net.onnx", "--static", "--baseline", "old/base.json")
+    assert re.search(r"fix net.onnx .* --baseline old/base.json", out)
+
+
+def test_a_command_refuses_the_same_graph_with_other_weights(run):
+    for seed in (0, 1):
+        Path(f"run{seed}").mkdir()
+        net = parse(
+            "g (float[64] x) => (float[64] y) { y = MatMul(x, w) }", w=noise(64, 64, seed=seed)
+        )
+        onnx.save(net, f"run{seed}/net.onnx", save_as_external_data=True, location="net.data")
+    guard = diagnose("run0/net.onnx", static=True).model.hash_flags
+    assert run("run0/net.onnx", "--static", *guard)[0] == 0
+    status, _, err = run("run1/net.onnx", "--static", *guard)
+    assert (status, "other weights" in err) == (2, True)
+
+
+@pytest.mark.parametrize(("body", "status"), [("Neg(x)", 0), ("MatMul(x, w)", 1)])
+def test_a_lost_weight_matters_only_if_it_is_read(run, body, status):
+    net = parse(f"g (float[64] x) => (float[64] y) {{ y = {body} }}", w=noise(64, 64))
+    onnx.save(net, "net.onnx", save_as_external_data=True, location="net.data")
+    Path("net.data").unlink()
+    assert run("net.onnx", "--budget", 0.3, "--provider", "cpu")[0] == status
+
+
+def test_swapped_outputs_are_a_change(run):
+    for name, outputs in (("old", "float[4] a, float[4] b"), ("new", "float[4] b, float[4] a")):
+        save(parse(f"g (float[4] x) => ({outputs}) {{ a = Neg(x) b = Abs(x) }}"), Path(), name)
+    run("old", "--static", "--json", "-o", "base.json")
+    assert "worse  Output order" in run("new", "--static", "--baseline", "base.json")[1]
+
+
+def test_the_code_warms_up_only_with_inputs_that_ran(run):
+    text = "g (int64[n] ids) => (float[n] y) { e = Gather(table, ids) y = Add(e, w) }"
+    path = save(parse(text, table=noise(1), w=noise(4)), Path())
+    report = diagnose(path, dims=[{"n": 4}, {"n": 3}], providers="cpu", budget=3)
+    exec(session_code(report, report.measurements.best_config).python, names := {})
+    assert [feeds["ids"].tolist() for feeds in names["warm_ups"]] == [[0] * 4]

@@ -30,6 +30,37 @@ def test_no_fix_falls_into_a_trap(fix, trap):
         assert_same(case.model, result, case.feeds)
 
 
+@pytest.mark.parametrize(
+    ("body", "keywords"),
+    [
+        ("q = SplitToSequence <axis = 1> (x, four) y = SequenceAt (q, one)", {"freeze": True}),
+        ("q = SequenceConstruct (x, x) y = ConcatFromSequence <axis = 1> (q)", {"freeze": True}),
+        (
+            "s = Shape (x) l = Gather (s, second) d = Add (l, far) a = Abs (d) "
+            "p = Concat <axis = 0> (zeros, a) y = Pad (x, p)",
+            {"freeze": True},
+        ),
+        ("p = Softmax (x) y = Log (p)", {"simplify": True}),
+        ("a = RandomNormalLike (x) b = RandomNormalLike (x) y = Sub (a, b)", {"simplify": True}),
+    ],
+)
+def test_the_libraries_guesses_stay_out_of_a_fix(fix, body, keywords):
+    numbers = {"second": integers(1), "far": integers(-200), "zeros": integers(0, 0, 0)}
+    text = f"g (float[n,t] x) => (float[n,u] y) {{ {body} }}"
+    model = parse(text, four=np.int64(4), one=np.int64(1), **numbers)
+    outcome, _ = fix(model, rewrites=False, dims={"n": 1}, **keywords)
+    assert (outcome.status, outcome.proof.verdict) == ("written", "equal")
+
+
+def test_a_large_mean_is_subtracted_before_the_layer():
+    text = (
+        "g (float[1,1,t] x) => (float[1,1,t] y) { a = Sub (x, m) b = Div (a, s) y = Conv (b, w) }"
+    )
+    model = parse(text, m=np.float32(48.8566), s=np.float32(0.001), w=noise(1, 1, 1))
+    feeds = {"x": noise(1, 1, 50, scale=0.001) + np.float32(48.8566)}
+    assert_same(model, rewrite("fold-affine", model)[0], feeds)
+
+
 def test_fuzzed_graphs_keep_their_meaning(shared_worker):
     outcomes = dict(fuzz(shared_worker, graphs=150))
     assert {seed: one.detail for seed, one in outcomes.items() if one.kind == "wrong"} == {}

@@ -1,6 +1,7 @@
 import getpass
 import json
 import platform
+import re
 
 import pytest
 
@@ -32,6 +33,28 @@ from tests.support.reports import facts, finding, full_report, report
 )
 def test_paths_lose_their_folders(text, scrubbed):
     assert scrub_text(text) == scrubbed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/data/john smith/m (1).onnx",
+        "/srv/john smith/cache dir",
+        "models/john smith/m.onnx",
+        r"..\john smith\m.onnx",
+        "s3://acme/smith/m.onnx",
+        r"runs\smith\weights",
+        "cache->/scratch/smith/x",
+        "GITHUB_TOKEN=smith",
+        "password: smith",
+        "--password smith",
+        "john:smith@db.acme.com:5432",
+        "smith@gpu07:",
+        "hf_smith0123456789abcdefgh",
+    ],
+)
+def test_nobodys_name_or_secret_is_left(text):
+    assert not {"john", "smith"} & set(re.findall("john|smith", scrub_text(f"in {text} it fails")))
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,49 @@ def bright_pixels():
     return Trap(*models, {"image": noise(1, 3, 4, 4, scale=200)}, {"simplify": True})
 
 
+def clamp_after_a_normalization():
+    def normalized(end):
+        text = f"""g (float[n,64] x) => (float[n,64] y) {{
+            m = ReduceMean <axes = [-1]> (x) c = Sub (x, m) s = Mul (c, c)
+            v = ReduceMean <axes = [-1]> (s) e = Add (v, tiny) r = Sqrt (e)
+            u = Div (c, r) {end} }}"""
+        return parse(text, tiny=np.float32(1e-9), most=np.float32(7))
+
+    models = normalized("y = Min (u, most)"), normalized("y = Identity (u)")
+    return Trap(*models, {"x": np.eye(1, 64, dtype=np.float32)}, {}, "layer-norm")
+
+
+def switch_with_a_default():
+    def switched(condition):
+        text = f"""g (float[n,t] x, bool norm) => (float[n,t] y, float was) {{
+            was = Cast <to = 1> (norm) s = Shape (x) l = Gather (s, one) long = Greater (l, k)
+            y = If (long) <else_branch = e () => (float[n,t] b) {{ b = Relu (x) }},
+                then_branch = t () => (float[n,t] a) {{ a = If ({condition}) <
+                    then_branch = u () => (float[n,t] c) {{ c = Tanh (x) }},
+                    else_branch = v () => (float[n,t] d) {{ d = Neg (x) }}> }}> }}"""
+        return parse(text, norm=False, off=False, one=np.int64(1), k=np.int64(64))
+
+    feeds, keywords = (
+        {"x": noise(1, 99), "norm": np.array(True)},
+        {"freeze": True, "dims": {"n": 1}},
+    )
+    return Trap(switched("norm"), switched("off"), feeds, keywords)
+
+
+def state_with_a_default():
+    def cell(state):
+        text = f"""g (float[1,8] x, float[1,8] h, float[8,8] u) => (float[1,8] y) {{
+            a = MatMul ({state}, u) y = Add (x, a) }}"""
+        return parse(text, u=noise(8, 8), h=np.zeros((1, 8), "f"), baked=np.zeros((1, 8), "f"))
+
+    feeds = {"x": noise(1, 8), "h": noise(1, 8, seed=1)}
+    return Trap(cell("h"), cell("baked"), feeds, {"simplify": True}, "constant-initializers")
+
+
 TRAPS = [
+    clamp_after_a_normalization,
+    switch_with_a_default,
+    state_with_a_default,
     first_detections,
     mean_of_the_first_tokens,
     resize_to_a_fixed_side,

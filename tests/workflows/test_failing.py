@@ -138,3 +138,11 @@ def test_a_refusal_to_load_is_traced_to_its_node(tmp_path):
     found = cause(checked(parse(text), tmp_path), "invalid-graph")
     assert found.nodes == ["join"]
     assert '"a" 2x4 and "z" 3x5' in found.message
+
+
+@pytest.mark.parametrize(("op_type", "status"), [("Add", "written"), ("Div", "refused")])
+def test_a_cast_is_added_only_where_its_meaning_is_certain(tmp_path, op_type, status):
+    text = f"""g (int32[n,8] a) => (int32[n,4] y, int32[n,4] z) {{
+        s = {op_type}(a, k)  y, z = Split<axis=1>(s) }}"""
+    model = save(parse(text, k=np.int64(2)), tmp_path)
+    assert fix(model, tmp_path / "out.onnx", budget=2).fix.status == status

@@ -9,7 +9,7 @@ from ortdoctor.checks.registry import Observation, model_rule
 from ortdoctor.model.graph import Model
 from ortdoctor.schema.causes import BadValues, Culprit, Diagnosis, SizeLimit
 from ortdoctor.schema.finding import Remedy
-from ortdoctor.words import listed, listed_names, quoted
+from ortdoctor.words import continued, listed, listed_names, quoted
 
 _FIRST = float("inf")
 
@@ -27,7 +27,8 @@ def input_size_limit(model: Model, evidence: Evidence) -> Iterator[Observation]:
             for limit in limits
         ]
         yield Observation(
-            " ".join([*sentences, *map(_failing_at, culprits[:1])]),
+            evidence.scenario_of(found.failure)
+            + " ".join([*sentences, *map(_failing_at, culprits[:1])]),
             basis="measured",
             provider="cpu",
             quote=found.failure.message,
@@ -77,9 +78,11 @@ def _way_out(limit: SizeLimit) -> str:
 def input_value_out_of_range(_: Model, evidence: Evidence) -> Iterator[Observation]:
     for found in evidence.diagnoses:
         if values := found.values:
-            culprit = values.culprit
+            culprit, text = values.culprit, _what_is_wrong(values)
+            if scenario := evidence.scenario_of(found.failure):
+                text = scenario + continued(text)
             yield Observation(
-                " ".join([_what_is_wrong(values), *([_failing_at(culprit)] if culprit else [])]),
+                " ".join([text, *([_failing_at(culprit)] if culprit else [])]),
                 basis="measured",
                 provider="cpu",
                 quote=found.failure.message,

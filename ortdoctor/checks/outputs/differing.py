@@ -4,19 +4,13 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.outputs.optimizer_change import culprit, cure
-from ortdoctor.checks.outputs.wording import (
-    advice,
-    at_node,
-    measures,
-    names_of,
-    percent,
-)
+from ortdoctor.checks.outputs.wording import advice, at_node, measures, names_of
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.comparison import Comparison, NodeError
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.schema.outputs import MISSING
-from ortdoctor.words import continued, counted, quoted
+from ortdoctor.words import continued, counted, percent, quoted
 
 COMPARISON_RULE = "outputs-differ"
 

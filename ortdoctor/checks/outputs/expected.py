@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.outputs.wording import details_of, percent
+from ortdoctor.checks.outputs.wording import details_of
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import UNBOUNDED
-from ortdoctor.words import quoted
+from ortdoctor.words import percent, quoted
 
 _ADVICE = {
     "float32": "Export in evaluation mode, and heed the exporter's warnings about traced values. "

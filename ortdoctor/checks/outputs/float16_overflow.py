@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.outputs.wording import advice, change, details_of, names_of, percent, the_node
+from ortdoctor.checks.outputs.wording import advice, change, details_of, names_of, the_node
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.finding import Remedy, Severity
-from ortdoctor.words import counted
+from ortdoctor.words import counted, percent
 
 
 @rule("float16-overflow")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.outputs.wording import advice, change, details_of, names_of, percent, the_node
+from ortdoctor.checks.outputs.wording import advice, change, details_of, names_of, the_node
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.finding import Remedy, Severity
 from ortdoctor.schema.measurement import UNBOUNDED
-from ortdoctor.words import counted
+from ortdoctor.words import counted, percent
 
 _NEGLIGIBLE, _NOTABLE, _SEVERE = 1e-3, 0.01, 0.25
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.outputs.wording import advice, names_of, percent, the_node
+from ortdoctor.checks.outputs.wording import advice, names_of, the_node
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.schema.finding import Remedy, Severity
 from ortdoctor.schema.outputs import NonFinite
-from ortdoctor.words import quoted
+from ortdoctor.words import percent, quoted
 
 _CAUSES = {
     **dict.fromkeys(

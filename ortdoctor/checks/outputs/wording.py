@@ -6,17 +6,9 @@ from collections.abc import Sequence
 from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.schema.outputs import NodeRef, OutputError, OutputFault, PartError
 from ortdoctor.schema.report import Report
-from ortdoctor.words import continued, counted, quoted
+from ortdoctor.words import continued, counted, percent, quoted
 
 CONFIRM = "The inputs were made up: confirm it with `--inputs`."
-
-
-def percent(share: float) -> str:
-    if share >= UNBOUNDED:
-        return "infinite"
-    if 0 < share < 1e-4 or share > 1e4:
-        return f"{share:.1e}"
-    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:,.0%}"
 
 
 def agreement(share: float) -> str:

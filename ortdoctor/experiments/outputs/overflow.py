@@ -44,7 +44,7 @@ def simulate_float16(probe: Probe) -> Experiment[Float16Overflow | None] | None:
         rounded, inside = narrow, set(_inside_normalizations(probe.graph)) & narrow
         if inside and (fused := effect_of(narrow - inside)).of_worst_part > HALF.allowed:
             rounded, effect = narrow - inside, fused
-        peaks = _peaks(variant(()), probe.feeds, rounded, probe.search_budget)
+        peaks = near_overflow(variant(()), probe.feeds, rounded, probe.search_budget)
         overflowing = [node for node, peak in peaks.items() if peak > FLOAT16_MAX]
         if not overflowing:
             return None  # The model magnifies rounding, which is no overflow.
@@ -73,7 +73,7 @@ def _inside_normalizations(graph: Graph) -> Iterator[str]:
             yield from (name for inner in chain[:-1] for name in inner.outputs)
 
 
-def _peaks(
+def near_overflow(
     exact: Variant, feeds: Feeds, narrow: Collection[str], budget: Budget
 ) -> dict[Node, float]:
     """The nodes that read or write values near float16's end, and the most that each writes."""

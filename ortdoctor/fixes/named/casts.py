@@ -32,8 +32,9 @@ def add_casts(draft: Draft) -> Applied | None:
                 node.replace_input_with(position, cast)
                 changed.add(cast)
                 editor.change_count += 1
-        if changed.intersection(node.inputs) and len(node.outputs) == 1:
-            node.outputs[0].type = None  # It was inferred from the wrong types.
+        if changed.intersection(node.inputs):
+            for value in node.outputs:
+                value.type = None  # It was inferred from the wrong types.
             changed.update(node.outputs)
 
     infer_shapes(model, mend)

@@ -9,13 +9,16 @@ from onnx import GraphProto, ModelProto, TensorProto, helper
 from ortdoctor.edit.editable import drop_unused_imports, with_graph_of
 from ortdoctor.edit.plain import drop_weights_from_inputs
 from ortdoctor.edit.queries import rank
+from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.saving import embed, save_model
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
 from ortdoctor.model.dimensions import without_declared_shapes
 from ortdoctor.model.file import open_model
+from ortdoctor.model.randomness import is_random
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_graphs
 from ortdoctor.ort.worker.onnx_tools import simplify
+from ortdoctor.words import quoted
 
 _UNKNOWN_DOMAIN = "ortdoctor.unknown"
 
@@ -23,6 +26,9 @@ _UNKNOWN_DOMAIN = "ortdoctor.unknown"
 @named_fix("simplify", "Run onnxsim", option=Option("simplify", "run onnxsim"))
 def run_onnxsim(draft: Draft) -> Applied:
     source, worker = draft.skeleton, draft.job.worker
+    for info in source.proto.graph.input:
+        if info.type.HasField("tensor_type") and not info.type.tensor_type.HasField("shape"):
+            raise Refusal(f"onnxsim needs the rank of {quoted(info.name)}. Add `--freeze --shape`.")
     ranks = [rank(value) for value in draft.edit().graph.outputs]
     if drop_weights_from_inputs(draft.edit()) or source.proto.ir_version < 4:
         source = draft.skeleton
@@ -31,7 +37,8 @@ def run_onnxsim(draft: Draft) -> Applied:
     shown = _with_ranks_only(source.proto, ranks)
     defaults = _take_defaults(shown.graph, source.data_folder)
     save_model(Skeleton(shown, source.data_folder), given)
-    worker.tools().remote(simplify, "running onnxsim", draft.job.timeout_s)(str(given), str(result))
+    run = worker.tools().remote(simplify, "running onnxsim", draft.job.timeout_s)
+    run(str(given), str(result), is_random(source))
     file = open_model(result)
     _uncover_outputs(file.proto)
     file.proto.graph.initializer.extend(defaults)

@@ -123,9 +123,15 @@ def choose_hard_cases(
     sized = _distinct(workload, chain([start], hard_inputs.awkward_sizes(workload, start, free)))
     feeds = workload.feeds(start, seed=1)
     by_size = (workload.feeds(case, seed) for seed, case in enumerate(sized))
+    graph, usual = workload.model.graph, workload.feeds()
     others = chain(
-        hard_inputs.changed_defaults(workload.model.graph, feeds),
-        hard_inputs.other_values(workload, feeds) if any_values else (),
+        islice(hard_inputs.changed_defaults(graph, usual), 1),
+        hard_inputs.changed_defaults(graph, feeds),
+        hard_inputs.in_turn(
+            hard_inputs.other_values(workload, feeds), hard_inputs.with_outlier(workload, usual)
+        )
+        if any_values
+        else (),
     )
     cases = hard_inputs.in_turn(by_size, by_size, others)
     fitting = (case for case in islice(cases, _MOST_ATTEMPTS) if fits(fixed, case))

@@ -118,7 +118,20 @@ def other_values(workload: Workload, feeds: Feeds) -> Iterator[Feeds]:
             yield {**feeds, **changed}
 
 
+def with_outlier(workload: Workload, feeds: Feeds) -> Iterator[Feeds]:
+    """One value far above the rest, which takes a normalized one as far as it can go."""
+    changed = {}
+    for name, value in feeds.items():
+        if is_float_array(value) and value.size and workload.usages[name].kind in _SIGNALS:
+            changed[name] = np.array(value * 1e-3, value.dtype)
+            changed[name].flat[value.size // 2] = 1
+    if changed:
+        yield {**feeds, **changed}
+
+
 def changed_defaults(graph: Graph, feeds: Feeds) -> Iterator[Feeds]:
+    """All together, and then each alone."""
+    changed = {}
     for name in parameters(graph):
         value = graph.constants[name]
         if value.data is not None and value.dtype in np.sctypeDict:
@@ -126,7 +139,10 @@ def changed_defaults(graph: Graph, feeds: Feeds) -> Iterator[Feeds]:
             moved = ~default if default.dtype == bool else default + (default + 1) // 2 + 1
             if default.dtype.kind == "f":
                 moved = default * 1.5 + 0.125
-            yield {**feeds, name: np.asarray(moved, default.dtype)}
+            changed[name] = np.asarray(moved, default.dtype)
+    if len(changed) > 1:
+        yield {**feeds, **changed}
+    yield from ({**feeds, name: value} for name, value in changed.items())
 
 
 def in_turn(*families: Iterable[Any]) -> Iterator[Any]:

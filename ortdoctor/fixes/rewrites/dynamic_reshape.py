@@ -62,6 +62,11 @@ def _objection_to_batching(result: Variant, workload: Workload) -> str:
     "dynamic-reshape",
     "Free the sizes that are baked into Reshape",
     cures="baked-in-dimension",
+    caution=(
+        "lets the model take new sizes, and changes any that only happened to fit. Of those, only "
+        "a larger batch is checked: other traced constants may remain, so compare a new length "
+        "with the source framework"
+    ),
     further_proof=_objection,
 )
 def free_sizes(model: ir.Model, target: Target) -> int:

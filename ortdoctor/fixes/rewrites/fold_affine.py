@@ -19,6 +19,9 @@ from ortdoctor.fixes.rewrites.affine import AFFINE_OPS, Affine, Layout, chain_fr
 from ortdoctor.fixes.rewrites.applying import ARITHMETIC, rewrite
 from ortdoctor.model.spellings import Array
 
+_LARGEST_SHIFT = 300
+"""Enough for pixels. A mean that is far above the spread must be subtracted first, or digits go."""
+
 
 @rewrite(
     "fold-affine",
@@ -27,15 +30,22 @@ from ortdoctor.model.spellings import Array
 )
 def fold(model: ir.Model, target: Target) -> int:
     editor = Editor(model, target)
-    for layer in editor.nodes("Conv", "ConvTranspose", "Gemm", "MatMul"):
-        if (weights := private_weights(layer)) is not None and len(weights.shape) >= 2:
-            _fold_into_layer_before(layer, weights, editor)
+    fold_into_layers(editor)
     for first in editor.nodes(*AFFINE_OPS):
         _fold_into_convs_after(first, editor)
     return editor.change_count
 
 
-def _fold_into_layer_before(layer: ir.Node, weights: ir.TensorProtocol, editor: Editor) -> None:
+def fold_into_layers(editor: Editor, *, also_what_ort_folds: bool = False) -> None:
+    for layer in editor.nodes("Conv", "ConvTranspose", "Gemm", "MatMul"):
+        if (weights := private_weights(layer)) is not None and len(weights.shape) >= 2:
+            always = also_what_ort_folds and layer.op_type == "Conv"
+            _fold_into_layer_before(layer, weights, editor, always)
+
+
+def _fold_into_layer_before(
+    layer: ir.Node, weights: ir.TensorProtocol, editor: Editor, always: bool
+) -> None:
     axis, bias, output = _output_axis(layer, weights), bias_of(layer), layer.outputs[0]
     if axis is None or bias is None:
         return
@@ -44,7 +54,7 @@ def _fold_into_layer_before(layer: ir.Node, weights: ir.TensorProtocol, editor: 
     if layer.op_type == "MatMul":
         layout = Layout(rank(output) or 1, shape[axis], axis=-1)
     chain = chain_from(sole_consumer(output), output, layout)
-    if chain is None or _is_folded_by_ort(layer, chain):
+    if chain is None or (not always and _is_folded_by_ort(layer, chain)):
         return
     scaled = _float32(np.moveaxis(np.moveaxis(weights.numpy(), axis, -1) * chain.scale, -1, axis))
     bias = _float32(bias * chain.scale + chain.shift + np.zeros(shape[axis]))
@@ -84,6 +94,8 @@ def _fold_into_convs_after(first: ir.Node, editor: Editor) -> None:
     if layout is None or not is_float32(source):
         return
     if (chain := chain_from(first, source, layout)) is None:
+        return
+    if np.abs(chain.shift).max() > _LARGEST_SHIFT:
         return
     convs = [node for node, index in chain.result.uses() if is_op(node, "Conv") and index == 0]
     only_convs = len(convs) == len(chain.result.uses()) and not chain.result.is_graph_output()

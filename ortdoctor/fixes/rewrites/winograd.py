@@ -28,6 +28,7 @@ _TURNED = (0, 1, 3, 2)
     "winograd",
     "Use Winograd's method for wide convolutions",
     operators={"Conv", "FusedConv"},
+    hides_layers=True,
     caution=f"makes the weights larger, and {FOR_THE_CPU}",
 )
 @for_each("Conv")

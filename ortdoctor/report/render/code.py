@@ -116,7 +116,10 @@ def _warm_ups(report: Report, config: SessionConfig) -> list[tuple[Feed, ...]]:
     if not 0 < len(inputs) <= _MOST_INPUTS or any(i.dtype not in _CSHARP_TYPES for i in inputs):
         return []
     warm_ups = []
+    failing = [run.shapes for run in report.runs if run.provider == "cpu" and run.failure]
     for scenario in report.measurements.scenarios or [Scenario({}, "chosen")]:
+        if scenario.shapes in failing:
+            continue
         feeds = tuple(filter(None, (_feed(info, scenario, config) for info in inputs)))
         if len(feeds) == len(inputs) and feeds not in warm_ups:
             warm_ups.append(feeds)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ortdoctor.checks.outputs.wording import agreement, part_name, percent
+from ortdoctor.checks.outputs.wording import agreement, part_name
 from ortdoctor.schema.comparison import Comparison, NodeError
 from ortdoctor.schema.outputs import OutputError
 from ortdoctor.schema.report import Report
-from ortdoctor.words import continued, counted, duration, listed_names, quoted
+from ortdoctor.words import continued, counted, duration, listed_names, percent, quoted
 
 Row = Sequence[str]
 
@@ -28,28 +28,28 @@ def comparison_tables(report: Report) -> list[Table]:
     operators = [(t.op_type, _time(t.a_ms), _time(t.b_ms)) for t in found.operator_times]
     modules = [(quoted(t.module), _time(t.a_ms), _time(t.b_ms)) for t in found.module_times]
     tables = [
-        _outputs(found),
+        outputs_table(found.outputs, found.sample_count > 1),
         _nodes(found),
         Table("What changed", ("", "A", "B"), [(d.subject, d.a, d.b) for d in found.differences]),
         Table("Operators whose time changed most", ("Operator", "#A", "#B"), operators),
         Table("Modules whose time changed most", ("Module", "#A", "#B"), modules),
     ]
-    return [_without_empty_columns(table) for table in tables if table.rows]
+    return [without_empty_columns(table) for table in tables if table.rows]
 
 
 def _time(ms: float) -> str:
     return duration(ms) if ms else "none"
 
 
-def _without_empty_columns(table: Table) -> Table:
+def without_empty_columns(table: Table) -> Table:
     used = [index for index, cells in enumerate(zip(*table.rows, strict=True)) if any(cells)]
     heads, *rows = ([row[index] for index in used] for row in (table.heads, *table.rows))
     return table._replace(heads=heads, rows=rows)
 
 
-def _outputs(found: Comparison) -> Table:
-    errors = sorted(found.outputs, key=lambda error: -error.of_worst_part)
-    rows = [row for error in errors for row in _output_rows(error, found.sample_count > 1)]
+def outputs_table(outputs: Sequence[OutputError], several_samples: bool = False) -> Table:
+    errors = sorted(outputs, key=lambda error: -error.of_worst_part)
+    rows = [row for error in errors for row in _output_rows(error, several_samples)]
     remarks = [f"{quoted(e.name)}: {continued(e.mismatch)}" for e in errors if e.mismatch]
     heads = ("Output", "#Error", "#Top-1", "#Top-5", "#Cosine", "Worst sample")
     return Table("Outputs", heads, rows, remarks)

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ortdoctor.checks.outputs.wording import percent
 from ortdoctor.schema.comparison import Comparison
+from ortdoctor.words import percent
 
 _LOWEST, _HIGHEST = -7, 1
 """Powers of ten. float32 resolves nothing below the first."""

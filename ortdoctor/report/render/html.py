@@ -29,6 +29,7 @@ from ortdoctor.report.render.graph_map import REASONS, graph_map
 from ortdoctor.report.render.intervals import interval_scale
 from ortdoctor.report.render.markdown import render_markdown
 from ortdoctor.report.render.node_rows import node_rows
+from ortdoctor.report.render.precision import precision_tables, speed_plot
 from ortdoctor.report.render.prose import marked_up
 from ortdoctor.report.render.shell import Shell, reproducing
 from ortdoctor.report.render.trim import trimmed
@@ -139,6 +140,8 @@ def _templates() -> jinja2.Environment:
         provider_cards=provider_cards,
         comparison_tables=comparison_tables,
         result_of=result_of,
+        precision_tables=precision_tables,
+        speed_plot=speed_plot,
         introduced=introduced,
         reproducing=reproducing,
         reasons=REASONS,

@@ -23,6 +23,8 @@ class Shell:
     model: Path | None = None
     files: dict[str, list[str]] = field(default_factory=dict)
     """The values that each flag was given."""
+    is_off_path: bool = False
+    """The user's shell did not find the program by its plain name."""
 
     def line(self, command: Sequence[str]) -> str:
         words = list(command)
@@ -46,7 +48,8 @@ class Shell:
         model = command[_MODEL] if _is_named(command) else command[1]
         files = [quoted(file) for flag, file in pairwise(command) if flag in _FILE_FLAGS]
         others = f", and add the path to {listed(files)}" if files else ""
-        return f"Run it in the folder that holds {quoted(model)}{others}."
+        first = "Activate the environment that has ortdoctor. " if self.is_off_path else ""
+        return f"{first}Run it in the folder that holds {quoted(model)}{others}."
 
     def _knows_model(self, command: Sequence[str]) -> bool:
         return self.model is not None and _is_named(command) and command[_MODEL] == self.model.name

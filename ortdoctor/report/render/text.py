@@ -10,6 +10,7 @@ from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.comparison import Table, comparison_tables
+from ortdoctor.report.render.precision import precision_tables
 from ortdoctor.report.render.shell import Shell
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
@@ -18,7 +19,9 @@ from ortdoctor.words import inert, listed, quoted
 
 _STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
 _LONGEST_PARAGRAPH = 700
+_ADVISED_NOTES = ("run-failed", "quantization-gain")
 _NOTES = 4
+_MOST_ROWS = 5
 _ROWS = 8
 _HOT_OPERATORS = 4
 
@@ -72,6 +75,7 @@ def render_text(report: Report, screen: Screen) -> str:
         _environment(report, screen),
         *(_titled(table, screen) for table in comparison_tables(report)),
         _fix(report.fix, screen) if report.fix and report.kind == "fix" else [],
+        *(_titled(table, screen) for table in precision_tables(report, _MOST_ROWS)),
         [screen.line(f"Still found in {written.output}:", "bold")] if written and notable else [],
         *(_finding(f, plan, screen) for f in notable if f.severity != "note"),
         _plan(plan, screen) if plan else [],
@@ -181,7 +185,7 @@ def _notes(notes: list[Finding], plan: Plan | None, screen: Screen) -> Iterator[
         if note.rule == "run-failed":
             yield screen.paragraph(note.quote, "  > ", "dim")
         in_plan = plan and plan.covers(note)
-        if note.remedy and (note.remedy.speedup or note.rule == "run-failed") and not in_plan:
+        if note.remedy and (note.remedy.speedup or note.rule in _ADVISED_NOTES) and not in_plan:
             yield from _remedy(note.remedy, screen)
     if rest := list(dict.fromkeys(note.rule for note in notes[_NOTES:])):
         yield screen.paragraph(f"{', '.join(rest)} (see --html)", "More notes: ", "dim")

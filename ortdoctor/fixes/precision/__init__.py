@@ -1,0 +1,1 @@
+"""Lowers a model's precision on request, within a budget of error."""
