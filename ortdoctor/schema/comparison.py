@@ -70,6 +70,8 @@ class Comparison(Record, kw_only=True):
     b: Side
     real_inputs: bool = False
     sample_count: int = 0
+    failed_sample: Name = ""
+    """The one on which a side failed, if it has a name."""
     outputs: list[OutputError] = []
     first_divergence: NodeError | None = None
     error_sources: list[NodeError] = []

@@ -48,6 +48,7 @@ def compared(
     scheduler.progress.step("Running both")
     both = run_both(pair, scheduler.budget.share(_OUTPUTS_SHARE))
     found.a.failure, found.b.failure = both.failures.get("A"), both.failures.get("B")
+    found.failed_sample = both.failed_sample
     found.outputs, found.sample_count = both.tally.errors, both.tally.sample_count
     workload = a.workload.with_cases(both.cases or a.workload.cases)
     found.real_inputs = all(c.arrays and not workload.made_up(c) for c in workload.cases)

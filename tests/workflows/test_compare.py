@@ -128,6 +128,12 @@ def test_a_fault_that_a_batch_of_one_hides(tmp_path):
     assert compared(a, b, tmp_path, dims={"batch": 1}).comparison.verdict == "equal"
 
 
+def test_a_b_that_fails_at_another_size_is_different_at_that_size(tmp_path):
+    text = "g (float[batch,8] x) => (float[batch,8] y) { y = Reshape(x, shape) }"
+    found = compared(named(text, shape=[-1, 8]), named(text, shape=[1, 8]), tmp_path)
+    assert found.verdict.startswith('Different: B fails during a run on "batch=2"')
+
+
 def test_outputs_that_never_move_prove_nothing(tmp_path):
     found = compared(classifier(0), classifier(0, "Abs"), tmp_path)
     assert (found.comparison.verdict, found.complete) == ("inconclusive", False)

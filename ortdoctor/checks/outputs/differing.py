@@ -21,11 +21,10 @@ def comparison_verdict(found: Comparison) -> str:
 
 def _result(found: Comparison) -> str:
     if found.verdict == "inconclusive":
-        return (
-            f"Inconclusive: {found.reason if found.reason[1] == ' ' else continued(found.reason)}"
-        )
+        return f"Inconclusive. {found.reason}"
     if failure := found.b.failure:
-        return f"Different: B fails during {failure.stage}, and A does not."
+        where = f" on {quoted(found.failed_sample)}" if found.failed_sample else ""
+        return f"Different: B fails during {failure.stage}{where}, and A does not."
     worst = max(found.outputs, key=lambda error: error.of_worst_part)
     name, error = quoted(worst.name), percent(worst.of_worst_part)
     if found.verdict == "equal":

@@ -43,6 +43,7 @@ class Both:
     worst: Sample | None = None
     failures: dict[str, Failure] = field(default_factory=dict)
     """By side."""
+    failed_sample: str = ""
     inputs_vary: bool = False
     outputs_vary: bool = False
     has_numbers: bool = False
@@ -50,7 +51,7 @@ class Both:
 
 
 def run_both(pair: Pair, budget: Budget) -> Both:
-    found, side = Both(), "A"
+    found, side, label = Both(), "A", ""
     try:
         with ExitStack() as stack:
             a = stack.enter_context(_opened(pair.a))
@@ -67,19 +68,19 @@ def run_both(pair: Pair, budget: Budget) -> Both:
                 side = "A"
                 try:
                     expected = a.outputs(feeds)
-                except OrtError:
-                    if is_optional and not is_random(pair.a.variant.model):
+                except WorkerError as error:
+                    if not is_optional:
+                        raise
+                    if isinstance(error, OrtError) and not is_random(pair.a.variant.model):
                         continue
-                    if is_optional:
-                        break
-                    raise
+                    break  # The session is lost, or out of step with B's random numbers.
                 side = "B"
                 actual = pair.as_outputs_of_a(b.outputs(pair.feeds_of_b(feeds)))
                 _note(found, label, Sample(feeds, expected), actual)
                 if not budget.left:
                     break
     except WorkerError as error:
-        found.failures[side] = error.failure
+        found.failures[side], found.failed_sample = error.failure, label
     return found
 
 
