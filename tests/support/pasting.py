@@ -70,6 +70,7 @@ FORMS = {
     "wrapped": lambda text: "\n".join(_rows(text, 72)),
     "cut at 80": lambda text: "\n".join(row.rstrip() for row in re.findall(".{1,80}", text)),
     "container": lambda text: "\n".join(f"ml-1  | {' ' * 29}{row:<51}" for row in _rows(text, 51)),
+    "docker desktop": lambda text: _prefixed("2025-03-01 10:00:00 ")(FORMS["container"](text)),
     "dated": _prefixed("[2025-03-01 10:00:00] "),
     "logcat": _prefixed("E/AndroidRuntime( 4711): "),
     "json": lambda text: json.dumps({"status": 500, "error": {"detail": text}}),

@@ -16,6 +16,7 @@ _CONSOLE_WIDTHS = (79, 80, 119, 120)
 _HANGING_INDENT = 8
 # A Markdown quote, and the name that Docker Compose puts first.
 _MARGIN = re.compile(r"(?: {0,3}>(?!=))*(?:[\w.-]{1,80} +\| ?)?")
+_CONTAINER = re.compile(r" [\w.-]{1,80} +\| ?")
 _DATE = re.compile(
     rf"{SYSLOG_PREFIX.pattern}|[VDIWEF]/[\w.-]+ ?(?:\( *\d+\))?: "
     r"|\[?(?:[\d/-]{5,10}[ T])?\d\d:\d\d:\d\d[\d.,:+Z-]*\]?(?: +(?:INFO|WARNING|ERROR|DEBUG) )?"
@@ -31,7 +32,7 @@ PYTHON_FRAME = re.compile(
 )
 _OTHER_FRAME = re.compile(
     r"at (?:async |new )?[\w$.<>`\[\]/:@\\-]+(?: \[as [^\]]*\])?(?: ?\(|:\d)"
-    r"|\S{1,3} Microsoft\.ML\.|\S+ @ \S+:\w+$|#\d+ +(?:0x|pc )|Traceback \(most"
+    r"|\S{1,3} Microsoft\.ML\.|\S+ ?@ ?\S+:\w+$|#\d+ +(?:0x|pc )|Traceback \(most"
 )
 _RULER = re.compile(r'~~~|[*=^~#_─╭╰╮╯ -]{3,}$|[╭╰]|#+ \w|\*+ EP Error|\{"cat"')
 _LEFT_OPEN = re.compile(
@@ -58,6 +59,8 @@ def as_row(line: Line) -> Row:
     text = line.text[_end_of(_MARGIN, line.text) :]
     date_end = _end_of(_DATE, text)
     text = text[date_end:]
+    if date_end and (name := _CONTAINER.match(text)):  # Docker Desktop puts the date first.
+        text = text[name.end() :]
     words = _without_markup(text)
     is_fence = "```" in text and " " not in words
     is_layout = is_fence or _SOURCE_CODE.match(text) or _RULER.match(words) or is_frame(words)
