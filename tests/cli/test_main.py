@@ -13,6 +13,7 @@ from ortdoctor.checks.pages import page, rule_ids
 from ortdoctor.checks.registry import CHECKS
 from ortdoctor.cli.options import parse_dims, parse_shapes
 from ortdoctor.model.demo import demo_model
+from ortdoctor.ort.message_table import table
 from tests.support.commands import json_report, ortdoctor
 from tests.support.models import save
 
@@ -97,7 +98,8 @@ def test_the_worker_can_start_before_anything_heavy_is_imported():
 
 def test_each_rule_has_a_page_with_the_fixed_headings_and_each_page_a_rule():
     assert judge(Evidence()) == []
-    assert {rule for rule, _ in CHECKS} == set(rule_ids())
+    worded = {entry.rule for entry in table().values()}
+    assert {rule for rule, _ in CHECKS if rule} | worded == set(rule_ids())
     headings = ["What it finds", "Why it matters", "How to fix it", "When to ignore it", "Sources"]
     for rule in rule_ids():
         assert re.findall(r"^## (.*)", page(rule).body, re.M) == headings, rule

@@ -19,7 +19,8 @@ _WHOLE_HEADER_OF_MESSAGE = re.compile(
 )
 EXCEPTION = re.compile(
     r"(?:(?:\S+ )?Uncaught (?:\(in promise\) )?|Unhandled [Ee]xception[.:] |Caused by: |-+>? |E +"
-    r'|Exception in thread "[^"]*" |.{0,200}\[(?=Error: ))?[\w.$]{0,200}(?:Error|Exception)(?: \[\w+\])? ?: \S'
+    r'|Exception in thread "[^"]*" |.{0,200}\[(?=Error: ))?'
+    r"[\w.$]{0,200}(?:Error|Exception)(?: \[\w+\])? ?: \S"
     r"|thread '[^']*' (?:\(\d+\) )?panicked at "
 )
 """How an exception starts, in any language."""
