@@ -86,7 +86,8 @@ def _made_up_alike(first: Probe, session: Session) -> Iterator[Feeds]:
 
 def _note(sweep: Sweep, probe: Probe) -> None:
     worst = _non_finite_rank(sweep.non_finite.outputs) if sweep.non_finite else 0
-    if _non_finite_rank(probe.outputs) > worst:
+    meant = min(1, _non_finite_rank(probe.case.expected))  # Infinity can be, but never NaN.
+    if _non_finite_rank(probe.outputs) > max(worst, meant):
         sweep.non_finite = probe
     if expected := probe.case.expected:
         actual = {name: _shaped_like(expected[name], probe.outputs[name]) for name in expected}

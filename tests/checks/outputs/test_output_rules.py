@@ -62,6 +62,12 @@ def test_a_mask_of_minus_infinity_is_no_fault(check):
     assert check(model, REAL) == {}
 
 
+def test_an_infinity_that_is_expected_is_no_fault(check):
+    model, zeros = named(f"{ROWS} {{ y = Reciprocal(x) }}"), np.zeros((1, 8), np.float32)
+    assert check(model, [{"x": zeros}])["non-finite-output"].severity == "error"
+    assert check(model, [{"x": zeros, "y": zeros + np.inf}]) == {}
+
+
 def test_outputs_are_held_against_the_expected_ones(check):
     weight = noise(8, 8)
     samples = [{**one, "y": np.tanh(one["x"] @ weight)} for one in REAL]
