@@ -1,19 +1,16 @@
 """Profiles a session of its own, since profiling adds several microseconds to each node."""
 
 import time
-from statistics import median
 from typing import NamedTuple
-
-import numpy as np
-from onnx import helper, numpy_helper, parser
 
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment, cost_s
+from ortdoctor.experiments.profiles.floors import Rates
 from ortdoctor.experiments.profiles.hotspots import RunDetails, run_details, summarize
+from ortdoctor.experiments.rates import measure_rates
 from ortdoctor.model.convert import to_graph
 from ortdoctor.model.graph import Graph
 from ortdoctor.model.shapes import with_shapes
-from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.profile_events import Trace, parse_trace
 from ortdoctor.ort.saved_graphs import optimized_graph
 from ortdoctor.ort.session import Session
@@ -26,7 +23,8 @@ _EVENTS_PER_S = 200_000
 _MAX_TRACE_BYTES = 60_000_000
 _PROFILE_S = 1.0
 _NEGLIGIBLE_S = 0.25
-_PEAK_SIZE = 768
+_SHORTEST_RATED_MS = 0.1
+"""A shorter run is mostly overhead."""
 
 
 class CpuProfile(NamedTuple):
@@ -43,10 +41,9 @@ def profile_cpu(bench: Bench, cpu: Run) -> Experiment[CpuProfile]:
             executed = to_graph(
                 with_shapes(optimized_graph(bench.worker, bench.file.skeleton, "all"))
             )
+        rates = measure_rates(bench) if (cpu.median_ms or 0) >= _SHORTEST_RATED_MS else None
         with bench.named_variant().open(profile=True) as session:
-            profile, trace = record_profile(bench, session, cpu, budget, executed)
-        if any(node.gflops for node in profile.nodes):
-            profile.peak_gflops = _peak_gflops(bench)
+            profile, trace = record_profile(bench, session, cpu, budget, executed, rates)
         return CpuProfile(
             profile, executed, run_details(trace, bench.workload.model.graph, executed)
         )
@@ -56,7 +53,12 @@ def profile_cpu(bench: Bench, cpu: Run) -> Experiment[CpuProfile]:
 
 
 def record_profile(
-    bench: Bench, session: Session, like: Run, budget: Budget, executed: Graph | None = None
+    bench: Bench,
+    session: Session,
+    like: Run,
+    budget: Budget,
+    executed: Graph | None = None,
+    rates: Rates | None = None,
 ) -> tuple[Profile, Trace]:
     """Run a profiling session a few times. `like` is the same provider's timed run."""
     finished = _run_profiled(bench, session, like, budget)
@@ -66,7 +68,7 @@ def record_profile(
     path.unlink()
     trace.truncated |= not finished
     model = bench.workload.model
-    profile = summarize(trace, model.graph, executed, model.modules)
+    profile = summarize(trace, model.graph, executed, model.modules, rates)
     profile.provider = like.provider
     return profile, trace
 
@@ -88,17 +90,3 @@ def _run_profiled(bench: Bench, session: Session, run: Run, budget: Budget) -> b
     if more and (run.median_ms or 0) / 1000 < seconds:
         session.time(bench.feeds, seconds=min(_PROFILE_S, seconds), at_most=more)
     return True
-
-
-def _peak_gflops(bench: Bench) -> float:
-    """A large MatMul with a pre-packed weight is as fast as ORT gets on this machine."""
-    n = _PEAK_SIZE
-    graph = parser.parse_graph(
-        f"peak (float[{n},{n}] x) => (float[{n},{n}] y) {{y = MatMul(x, w)}}"
-    )
-    ones = np.ones((n, n), np.float32)
-    graph.initializer.append(numpy_helper.from_array(ones, "w"))
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    with bench.variant().with_model(Skeleton(model, bench.worker.scratch)).open() as session:
-        fastest = sorted(session.time({"x": ones}, seconds=0.15, at_least=5))[:3]
-    return 2 * n**3 / median(fastest) / 1e6

@@ -13,6 +13,7 @@ def _load(folder: str, *files: str) -> tuple[Fix, ...]:
 NAMED_FIXES = _load(
     "named",
     "casts",
+    "last_token",
     "freeze",
     "float32",
     "opset",
@@ -28,6 +29,9 @@ REWRITES = _load(
     "denormals",
     "dequantize",
     "unsigned",
+    "conv_integer",
+    "known_sizes",
+    "fewer_rows",
     "einsum",
     "stft",
     "one_hot",

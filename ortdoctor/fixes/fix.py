@@ -15,7 +15,7 @@ from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
 from ortdoctor.releases import Limits
 from ortdoctor.schema.measurement import OptimizationLevel
-from ortdoctor.workload.workload import Workload
+from ortdoctor.workload.workload import Case, Workload
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,9 @@ class Fix:
     """It is tried without its option too, since a model may not load without it."""
     is_certain: bool = False
     """It mends a graph that has no meaning, so its result stands in for the original."""
+    expected: Callable[["Draft"], object] | None = None
+    """For a fix that changes an output on request: the plainest edit of the original that does."""
+    raced_on: Callable[[Workload], Case] | None = None
     comes_last: bool = False
     """After the rewrites."""
     check_request: Callable[[Job], object] = lambda job: None
@@ -108,6 +111,8 @@ class Fix:
     operators: Collection[str] = ()
     """The operators whose time it can save, as a profile names them. Empty means any."""
 
+    only_for_the_cpu: bool = False
+    """It changes nodes that are made for the CPU, so only a GPU that the user names can veto it."""
     hides_layers: bool = False
     """It turns a layer into nodes that quantize badly."""
 

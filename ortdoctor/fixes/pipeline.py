@@ -115,7 +115,7 @@ class Pipeline:
 
     def _lowered(self, asked: Lowering, exact: Skeleton | None, budget: Budget) -> Skeleton | None:
         outcome, bench, model = self.outcome, self._bench, exact or self.original.model
-        original = self.original if self._known.loads else self.original.with_model(model)
+        original = self.original.with_model(self._valid if self._known.loads else model)
         providers, progress = bench.options.providers, bench.progress
         task = Task(
             self.job,
@@ -169,7 +169,10 @@ class Pipeline:
             return None
         self.outcome.proof = proofs[0] if len(proofs) == 1 else self._overall(first, result, proofs)
         self._doubt_without_real_inputs()
-        self._compare(result, reference.cases[0] if unraced else None)
+        special = [
+            self.workload.feeds(f.raced_on(self.workload)) for f in self.applied if f.raced_on
+        ]
+        self._compare(result, [*special, *reference.cases][0] if unraced else None)
         return result
 
     def refuse(self, refusal: Refusal) -> None:
@@ -197,6 +200,9 @@ class Pipeline:
                 self._record(fix, change)
                 model = draft.skeleton
                 self._valid = model if fix.is_certain else self._valid
+            if change and fix.expected:
+                fix.expected(draft := Draft(self.job, self._valid))
+                self._valid = draft.skeleton
         return model
 
     def _record(self, fix: Fix, change: Applied) -> None:
@@ -230,7 +236,7 @@ class Pipeline:
 
     def _reference(self, result: Skeleton) -> Reference:
         """The proof's cases, run on the original if it loads."""
-        variant = self.original if self._known.loads else self.original.with_model(result)
+        variant = self.original.with_model(self._valid if self._known.loads else result)
         if not (self._known.loads and self._known.runs_every_scenario):
             self._bench.progress.step("Finding inputs that work")
             self.workload, warnings = runnable_scenarios(variant, self.workload, self._budget)
@@ -295,7 +301,14 @@ class Pipeline:
         )
         search = Search(
             Builder(self.job, base),
-            Screening(prover, self.workload, self._predict, progress, self._request.allow_unproven),
+            Screening(
+                prover,
+                self.workload,
+                self._predict,
+                progress,
+                self._request.allow_unproven,
+                self._bench.options.providers,
+            ),
             Racer(self.original, prover.original.cases[: len(self.workload.cases)]),
             budget,
             progress,

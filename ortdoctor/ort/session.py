@@ -106,6 +106,11 @@ class Session:
         slots = [self._slot(one, "timing") for one in feeds]
         return self._remote(sessions.repeat, "timing", seconds)(slots, at_least, at_most, seconds)
 
+    def paced(self, feeds: Feeds, count: int, period_s: float) -> float:
+        """The share of one core that the process uses while it runs at this pace."""
+        slot = self._slot(feeds, "timing")
+        return self._remote(sessions.paced, "timing", count * period_s)(slot, count, period_s)
+
     def run_at_most(self, feeds: Feeds, seconds: float) -> bool:
         """Run once, and return False if the run had to be stopped."""
         return self._remote(sessions.run_at_most, "profiling")(pack(dict(feeds)), seconds)

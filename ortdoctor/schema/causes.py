@@ -37,6 +37,8 @@ class SizeLimit(Record):
     """The dimensions or axes that must have the same size."""
     refused: int | None = None
     """The size that was asked for, if it breaks this limit."""
+    is_unequal: bool = False
+    """That size fails only because those in `equals` differ from it."""
     nearest: list[int] = []
     """Sizes beside `refused` that were seen to run."""
     culprit: Culprit | None = None

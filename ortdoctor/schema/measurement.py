@@ -10,6 +10,8 @@ OptimizationLevel = Literal["disabled", "basic", "extended", "all"]
 
 UNBOUNDED = 1e30
 """Stands for an infinite difference, which JSON cannot hold."""
+SLOW_LOAD_MS, SLOW_LOAD_RUNS = 1000, 10
+"""A load is slow if it takes this long, and as long as so many runs."""
 _WIDEST_DRAW = 1.1  # Twice what two sessions of one model differ by.
 
 
@@ -148,6 +150,8 @@ class Cost(Record):
 class OperatorCost(Cost):
     op_type: Operator
     provider: str
+    floor_ms: float | None = None
+    """The sum for its nodes, if the work of each is known."""
 
 
 class ModuleCost(Cost):
@@ -160,6 +164,8 @@ class NodeCost(Cost):
     op_type: Operator
     provider: str
     gflops: float | None = None
+    floor_ms: float | None = None
+    """What its arithmetic or its bytes take at this machine's measured rates."""
 
 
 class Profile(Record):
@@ -178,6 +184,8 @@ class Profile(Record):
     first_run_ms: float | None = None
     peak_gflops: float | None = None
     """What a large MatMul reaches on this machine."""
+    peak_gigabytes_per_s: float | None = None
+    """Read and written, by an elementwise node on a tensor that no cache holds."""
     truncated: bool = False
     """Events are missing, as ORT hit its cap or the file was cut off."""
     file: Name = ""
@@ -241,6 +249,23 @@ class ArenaStudy(Record):
     retained_without_arena_bytes: int
 
 
+class IdleStudy(Record):
+    """The CPU time that paced runs take, as a share of one core."""
+
+    runs_per_s: float
+    with_spinning: float
+    without_spinning: float
+
+
+class LoadStudy(Record):
+    """Where a slow load's time goes, and the load time after each cure that there was time for."""
+
+    load_ms: float
+    unoptimized_ms: float
+    frozen_ms: float | None = None
+    saved_ms: float | None = None
+
+
 class RefusedSize(Record):
     """A size of a free dimension at which the model, which runs at another, fails."""
 
@@ -257,6 +282,8 @@ class Measurements(Record):
     refused_sizes: list[RefusedSize] = []
     trials: list[Trial] = []
     arena: ArenaStudy | None = None
+    idle: IdleStudy | None = None
+    load: LoadStudy | None = None
     recurrent_state: dict[Name, Name] = {}
     """Outputs that look like the next call's inputs."""
     best_config: SessionConfig = msgspec.field(default_factory=SessionConfig)

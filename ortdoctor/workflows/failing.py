@@ -17,6 +17,7 @@ from ortdoctor.workload.workload import Case
 # The file itself gives the cause of these, and no size or release cures a lack of memory.
 _NEED_NO_EXPERIMENT = ("ir-version", "opset", "data-outside", "data-missing", "out-of-memory")
 _SHARE = 0.5
+_SIZES_SHARE = 0.8
 
 
 def is_worth_experiments(failure: Failure) -> bool:
@@ -41,7 +42,7 @@ def find_cause(
     if loads and case.arrays:
         found.values = scheduler.run(explain_values(bench, case), _SHARE)
     if loads and not found.values and (case.pinned or case.shapes):
-        sizes = scheduler.run(explain_sizes(bench, case), _SHARE)
+        sizes = scheduler.run(explain_sizes(bench, case), _SIZES_SHARE)
         found.limits, found.working_sizes = sizes or ([], {})
     if found.limits:
         from ortdoctor.fixes.repairs import find_repair  # Slow to import.

@@ -67,6 +67,7 @@ def fix(
     dims: Dims | Sequence[Dims] | None = None,
     inputs: PathLike | Sequence[PathLike] = (),
     budget: float = FIX_BUDGET_S,
+    last_token: bool = False,
     quantize: bool = False,
     float16: bool = False,
     max_error: float | None = None,
@@ -98,6 +99,7 @@ def fix(
         "opset": opset,
         "simplify": simplify,
         "float32": float32,
+        "last_token": last_token,
     }
     named |= {"save_optimized": save_optimized, **other_fixes}
     skipped = frozenset([skip] if isinstance(skip, str) else skip)

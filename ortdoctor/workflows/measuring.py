@@ -20,11 +20,13 @@ from ortdoctor.experiments.devices import (
     with_results,
 )
 from ortdoctor.experiments.failures.sizes import probe_sizes
+from ortdoctor.experiments.idle import study_idling
 from ortdoctor.experiments.profiles.hotspots import RunDetails
 from ortdoctor.experiments.profiling import CpuProfile, profile_cpu
 from ortdoctor.experiments.shapes import study_shapes, try_other_sizes
 from ortdoctor.experiments.timing import TimedCase, time_on_cpu
 from ortdoctor.experiments.trials import best_config, candidate_trials, race_options, room_for
+from ortdoctor.fixes.loading import study_load
 from ortdoctor.fixes.precision.estimate import estimate_quantization
 from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
 from ortdoctor.placement.measured import measured_placement
@@ -43,6 +45,8 @@ _CPU_TIMING_SHARE = 0.4
 _DEVICE_TIMING_SHARE = 0.6
 _OTHER_SIZES_SHARE = 0.2
 _ESTIMATE_SHARE = 0.7
+_LOAD_SHARE = 0.8
+_IDLE_SHARE = 0.4
 _STUDY_SHARE = 0.3
 _DEVICE_OPTIONS_SHARE = 0.6
 # By the share that the shortest search for fixes needs, what the CPU's options get. Rewrites win
@@ -213,6 +217,9 @@ def _with_studies(evidence: Evidence, baseline: Baseline, scheduler: Scheduler) 
     """Other sizes, the arena and the session options."""
     bench, cpu, found = baseline.bench, baseline.runs[0], evidence.measurements
     timed = [*(run for run in evidence.runs if run.provider != "cpu" and run.status == "ok"), cpu]
+    assert evidence.environment
+    load = scheduler.run(study_load(bench, cpu), _LOAD_SHARE)
+    idle = scheduler.run(study_idling(bench, cpu, evidence.environment.physical_cores), _IDLE_SHARE)
     sizes = scheduler.run(try_other_sizes(bench, baseline.runs), _OTHER_SIZES_SHARE)
     other, refused = sizes or (None, [])
     studies = [
@@ -221,7 +228,6 @@ def _with_studies(evidence: Evidence, baseline: Baseline, scheduler: Scheduler) 
     arena = scheduler.run(study_arena(bench, baseline.runs), _STUDY_SHARE)
     trials = []
     for run in timed:
-        assert evidence.environment
         situation = Situation(
             bench.facts, evidence.environment, evidence.placement.get(run.provider)
         )
@@ -243,6 +249,8 @@ def _with_studies(evidence: Evidence, baseline: Baseline, scheduler: Scheduler) 
         shape_studies=list(filter(None, studies)),
         refused_sizes=refused,
         arena=arena,
+        idle=idle,
+        load=load,
         trials=trials,
     )
     return replace(evidence, measurements=found)

@@ -1,5 +1,7 @@
 """Each cause of a failure is found by experiment, and nothing else is blamed for it."""
 
+from ortdoctor.checks.causes.limits import broken
+from ortdoctor.schema.causes import SizeLimit
 import msgspec
 import numpy as np
 import onnxruntime
@@ -146,3 +148,8 @@ def test_a_cast_is_added_only_where_its_meaning_is_certain(tmp_path, op_type, st
         s = {op_type}(a, k)  y, z = Split<axis=1>(s) }}"""
     model = save(parse(text, k=np.int64(2)), tmp_path)
     assert fix(model, tmp_path / "out.onnx", budget=2).fix.status == status
+
+
+def test_a_limit_that_there_was_no_time_to_find_is_not_made_up():
+    limit = SizeLimit("n", (1, 600), least=2, refused=600, nearest=[256])
+    assert broken(limit).startswith('"n" is 600, which is too large.')

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortdoctor.checks.causes.limits import demands, where
+from ortdoctor.checks.causes.limits import broken, where
 from ortdoctor.checks.commands import check_command, fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
@@ -22,10 +22,7 @@ def input_size_limit(model: Model, evidence: Evidence) -> Iterator[Observation]:
             continue
         seen.update(limit.dimension for limit in limits)
         culprits = [limit.culprit for limit in limits if limit.culprit]
-        sentences = [
-            f"{quoted(limit.dimension)} is {limit.refused}, and must be {demands(limit)}."
-            for limit in limits
-        ]
+        sentences = list(map(broken, limits))
         yield Observation(
             evidence.scenario_of(found.failure)
             + " ".join([*sentences, *map(_failing_at, culprits[:1])]),
@@ -71,7 +68,7 @@ def _way_out(limit: SizeLimit) -> str:
         return "Split or shorten the input, or export the model again for longer ones."
     if (limit.least and size < limit.least) or (size - limit.remainder) % limit.step:
         return "Pad the input."
-    return "Give those axes the same size." if limit.equals else "Give an input that is not empty."
+    return "Give those axes the same size." if limit.equals else "Give another size."
 
 
 @model_rule("input-value-out-of-range")

@@ -19,6 +19,17 @@ def demands(limit: SizeLimit) -> str:
     return listed(parts)
 
 
+def broken(limit: SizeLimit) -> str:
+    """A sentence on the size that was refused."""
+    name, size = quoted(limit.dimension), limit.refused or 0
+    in_range = (limit.least or 0) <= size <= (limit.most or size)
+    if not size:
+        return f"{name} is 0, and the model takes no empty input."
+    if limit.only or limit.is_unequal or not in_range or (size - limit.remainder) % limit.step:
+        return f"{name} is {size}, and must be {demands(limit)}."
+    return f"{name} is {size}, which is too large. A larger `--budget` finds the exact limit."
+
+
 def summary(limit: SizeLimit) -> str:
     tried = "" if limit.only or limit.most else f"tried from {limit.tried[0]} to {limit.tried[1]}"
     return "; ".join(filter(None, [demands(limit) or "no limit found", tried]))

@@ -6,13 +6,20 @@ from dataclasses import replace
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule, rule
-from ortdoctor.checks.weighing import costly_in_sent_profile, kept_by_ort, weighed
+from ortdoctor.checks.weighing import (
+    COSTLY_SHARE,
+    NEGLIGIBLE_SHARE,
+    costly_in_sent_profile,
+    kept_by_ort,
+    weighed,
+)
 from ortdoctor.model.graph import Graph, Model, Node
 from ortdoctor.releases import NEWEST_KNOWN, Release
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.words import counted, size
 
 _INT8_ACCURACY = 4
+_FLOAT_LAYERS = ("Conv", "FusedConv", "MatMul", "FusedMatMul", "Gemm", "FusedGemm")
 _SMALLEST_COSTLY_WEIGHTS = 100_000
 _FAST_DENSE_CONV_INTEGER: Release = (1, 31)
 _FUSES_4_BIT_MATMUL: Release = (1, 19)
@@ -82,12 +89,50 @@ def float_accuracy_level(model: Model, evidence: Evidence) -> Iterator[Observati
         f"With no accuracy level set, the CPU multiplies in floating point in "
         f"{counted(len(nodes), 'MatMulNBits node')}.",
         remedy=Remedy(
-            f"Quantize again with `accuracy_level={_INT8_ACCURACY}`. It rounds the activations to "
-            "int8, so compare the outputs: a language model can pick other tokens."
+            f"Set `accuracy_level={_INT8_ACCURACY}`, which rounds the activations to int8, so that "
+            "a language model can pick other tokens. `ortdoctor fix --quantize` does so within a "
+            "budget of error."
         ),
         cost=3,
     )
     yield from weighed(seen, nodes, model.graph, evidence)
+
+
+@model_rule("quantized-in-float")
+def quantized_in_float(model: Model, evidence: Evidence) -> Iterator[Observation]:
+    """The graph that ORT runs, against the one that the quantizer meant."""
+    graph, ran = model.graph, evidence.details
+    layers = [
+        node
+        for node in graph.nodes
+        if node.op_type in ("Conv", "MatMul", "Gemm") and graph.constant(_unpacked(graph, node, 1))
+        if _has_quantized_activation(graph, node)
+    ]
+    left = [node for node in layers if ran.op_types.get(node.name) in _FLOAT_LAYERS]
+    share = sum(ran.node_ms[node.name] for node in left) / (sum(ran.node_ms.values()) or 1)
+    if share < NEGLIGIBLE_SHARE or "cpu" not in evidence.providers:
+        return
+    signed = any(graph.value(_unpacked(graph, node, 0)).dtype == "int8" for node in left)
+    cause = "ORT fuses a layer only if its result is quantized too, to the type of its input."
+    advice = "Quantize again, and leave out no node between two layers."
+    if signed:
+        cause = "On x64, ORT cannot fuse a layer beside an int8 tensor that several nodes read."
+        advice = "Quantize again with uint8 activations (`activation_type=QuantType.QUInt8`)."
+    yield Observation(
+        f"{len(left):,} of the {counted(len(layers), 'quantized layer')} run in float, and take "
+        f"{share:.0%} of the run. {cause}",
+        basis="measured",
+        severity="warning" if share >= COSTLY_SHARE else "note",
+        provider="cpu",
+        nodes=[node.name for node in left],
+        remedy=Remedy(f"{advice} Or give the float model to `ortdoctor fix --quantize`."),
+        cost=1 + share,
+    )
+
+
+def _unpacked(graph: Graph, node: Node, position: int) -> str:
+    source = graph.maker(node.input(position), "DequantizeLinear")
+    return source.input(0) if source else ""
 
 
 @model_rule("weight-only-dequantize")

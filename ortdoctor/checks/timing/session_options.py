@@ -10,9 +10,10 @@ from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.log import LogMessage
 from ortdoctor.schema.measurement import SessionConfig
-from ortdoctor.words import counted
+from ortdoctor.words import counted, percent
 
 _WORTHWHILE_GAIN = 1.15
+_NOTABLE_CORE_SHARE = 0.08
 
 
 @model_rule("thread-settings")
@@ -41,6 +42,33 @@ def thread_settings(_: Model, evidence: Evidence) -> Iterator[Observation]:
             basis="measured",
             provider="cpu",
             remedy=Remedy(f"Use {won.title.lower()}.", config=won.config, speedup=won.speedup),
+        )
+
+
+@rule("idle-spinning")
+def idle_spinning(evidence: Evidence) -> Iterator[Observation]:
+    idle = evidence.measurements.idle
+    if not idle or "cpu" not in evidence.providers:
+        return
+    if idle.with_spinning >= max(3 * idle.without_spinning, _NOTABLE_CORE_SHARE):
+        trial = evidence.measurements.best_trial("spinning")
+        race = trial.speedup if trial else None
+        cost = (
+            f" Runs in a row are then {1 / race.ratio:.2f}x slower."
+            if race and race.verdict == "slower"
+            else ""
+        )
+        yield Observation(
+            f"At {idle.runs_per_s:g} runs a second, the process uses {percent(idle.with_spinning)} "
+            f"of a core, as idle threads spin. With spinning off it uses "
+            f"{percent(idle.without_spinning)}.",
+            basis="measured",
+            provider="cpu",
+            remedy=Remedy(
+                "If your program pauses between runs, set `session.intra_op.allow_spinning` to "
+                f"`0`, or use one thread.{cost}",
+                config=SessionConfig(spinning=False),
+            ),
         )
 
 

@@ -137,7 +137,7 @@ def _uneven_axes(bench: Bench, failing: Case, even: Case) -> Iterator[SizeLimit]
         for axis in [axis for axis in given if given[axis] != size][:1]:
             tried = min(size, given[axis]), max(size, given[axis])
             yield SizeLimit(
-                axis, tried, equals=others[:1], refused=given[axis], nearest=[size], culprit=culprit
+                axis, tried, equals=others[:1], refused=given[axis], is_unequal=True, nearest=[size], culprit=culprit
             )
 
 
@@ -204,6 +204,7 @@ class _Prober:
                 tried,
                 equals=labels[1:],
                 refused=wanted,
+                is_unequal=True,
                 nearest=[asked[other]],
                 culprit=culprit,
             )

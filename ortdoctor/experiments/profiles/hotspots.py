@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+from ortdoctor.experiments.profiles.floors import Rates, floor_ms
 from ortdoctor.experiments.profiles.flops import flop_count
 from ortdoctor.experiments.profiles.origins import Origins
 from ortdoctor.model.graph import Graph
@@ -37,6 +38,7 @@ class _Executed(NamedTuple):
     kernel: NodeRun
     ms: float
     calls: int
+    floor_ms: float | None = None
 
 
 def summarize(
@@ -44,12 +46,16 @@ def summarize(
     source: Graph | None = None,
     executed: Graph | None = None,
     modules: Mapping[str, Levels] | None = None,
+    rates: Rates | None = None,
 ) -> Profile:
     """Per run, without the first if there are more. The graphs map nodes back through fusions."""
     runs = trace.runs[1:] or trace.runs
     origins = Origins(source, executed)
     by_run = _split(trace.kernels, runs)
     nodes = _per_run(by_run, origins)
+    if rates and source:
+        nodes = _with_floors(nodes, source, executed, rates)
+    floors = _floors_by_operator(nodes)
     total = sum(node.ms for node in nodes)
     providers = _grouped(nodes, lambda node: node.kernel.provider, total)
     return Profile(
@@ -59,7 +65,7 @@ def summarize(
         kernel_ms=_median_ms(by_run, copies=False),
         copy_ms=_median_ms(by_run, copies=True),
         operators=[
-            OperatorCost(*cost, *key)
+            OperatorCost(*cost, *key, floors[key[0]])
             for key, cost in _grouped(
                 nodes, lambda n: (n.kernel.op_type, n.kernel.provider), total
             ).items()
@@ -68,6 +74,8 @@ def summarize(
         modules=_modules(nodes, total, modules or {}),
         load_ms=None if trace.load_us is None else trace.load_us / 1000,
         first_run_ms=trace.runs[0][1] / 1000 if trace.runs else None,
+        peak_gflops=rates.gflops if rates else None,
+        peak_gigabytes_per_s=rates.gigabytes_per_s if rates else None,
         truncated=trace.truncated,
     )
 
@@ -76,7 +84,7 @@ def run_details(trace: Trace, source: Graph | None, executed: Graph | None = Non
     by_run = _split(trace.kernels, trace.runs[1:] or trace.runs)
     in_graph = {node.name: node for _, node in executed.walk()} if executed else {}
     found = RunDetails()
-    for name, kernel, ms, _ in _per_run(by_run, Origins(source, executed)):
+    for name, kernel, ms, *_ in _per_run(by_run, Origins(source, executed)):
         found.op_types.setdefault(name, kernel.op_type)
         found.node_ms[name] = found.node_ms.get(name, 0.0) + ms
         node = in_graph.get(kernel.name)
@@ -116,6 +124,28 @@ def _per_run(runs: list[list[NodeRun]], origins: Origins) -> list[_Executed]:
     ]
 
 
+def _with_floors(
+    nodes: list[_Executed], source: Graph, executed: Graph | None, rates: Rates
+) -> list[_Executed]:
+    by_name = {node.name: (graph, node) for graph, node in (executed or source).walk()}
+    found = []
+    for node in nodes:
+        place = by_name.get(node.kernel.name if executed else node.source)
+        floor = floor_ms(node.kernel, *place, rates) if place else None
+        found.append(node._replace(floor_ms=floor and floor * node.calls))
+    return found
+
+
+def _floors_by_operator(nodes: list[_Executed]) -> dict[str, float | None]:
+    floors: dict[str, float | None] = {}
+    for node in nodes:
+        before = floors.get(node.kernel.op_type, 0.0)
+        floors[node.kernel.op_type] = (
+            None if before is None else node.floor_ms and before + node.floor_ms
+        )
+    return floors
+
+
 def _median_ms(runs: list[list[NodeRun]], *, copies: bool) -> float:
     totals = (sum(k.own for k in run if k.op_type.startswith("Memcpy") == copies) for run in runs)
     return median(totals) / 1000
@@ -138,13 +168,15 @@ def _grouped(
 def _costliest(nodes: list[_Executed], total: float, source: Graph | None) -> list[NodeCost]:
     in_file = {node.name: (graph, node) for graph, node in source.walk()} if source else {}
     costs = []
-    for name, kernel, ms, calls in sorted(nodes, key=lambda node: -node.ms)[:_MAX_NODES]:
+    for name, kernel, ms, calls, floor in sorted(nodes, key=lambda node: -node.ms)[:_MAX_NODES]:
         # Other providers only queue their work, so their times say nothing of its speed.
         timed = name in in_file and ms and kernel.provider == "cpu"
         flops = flop_count(kernel, *in_file[name]) if timed else None
         gflops = flops * calls / ms / 1e6 if flops else None
         share = ms / (total or 1)
-        costs.append(NodeCost(ms, share, calls, name, kernel.op_type, kernel.provider, gflops))
+        costs.append(
+            NodeCost(ms, share, calls, name, kernel.op_type, kernel.provider, gflops, floor)
+        )
     return costs
 
 

@@ -1,7 +1,7 @@
 """What a candidate must pass before it may race."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from ortdoctor.fixes.outcome import Placements, setbacks
@@ -29,6 +29,7 @@ class Screening:
     predict: Callable[[Skeleton], Placements]
     progress: Progress
     allow_unproven: bool = False
+    named_providers: Collection[str] = ()
     last_proof_s: float = 0.0
     _proven: dict[Candidate, Verdict] = field(default_factory=dict)
 
@@ -37,6 +38,8 @@ class Screening:
         self.progress.step("Predicting where the new nodes run")
         try:
             before = self.predict(self.prover.original.variant.model)
+            if any(fix.only_for_the_cpu for fix in candidate.changes):
+                before = {name: before[name] for name in before if name in self.named_providers}
             setback = setbacks(before, self.predict(candidate.model))
         except WorkerError as error:
             return _failed(error)

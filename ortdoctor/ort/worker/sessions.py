@@ -93,6 +93,16 @@ def repeat(key: int, slots: list[int], at_least: int, at_most: int, seconds: flo
     return samples
 
 
+def paced(key: int, slot: int, count: int, period_s: float) -> float:
+    """The CPU time of runs at this pace and of the pauses between them, as a share of one core."""
+    call = _sessions[key].calls[slot]
+    began, used = time.perf_counter(), time.process_time()
+    for number in range(1, count + 1):
+        call()
+        time.sleep(max(0.0, began + number * period_s - time.perf_counter()))
+    return (time.process_time() - used) / (time.perf_counter() - began)
+
+
 def run_at_most(key: int, feeds: dict[str, Any], seconds: float) -> bool:
     options = onnxruntime().RunOptions()
     timer = threading.Timer(seconds, setattr, (options, "terminate", True))

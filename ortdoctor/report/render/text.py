@@ -19,7 +19,7 @@ from ortdoctor.words import inert, listed, quoted
 
 _STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
 _LONGEST_PARAGRAPH = 700
-_ADVISED_NOTES = ("run-failed", "quantization-gain")
+_ADVISED_NOTES = ("run-failed", "quantization-gain", "idle-spinning", "slow-session-creation")
 _NOTES = 4
 _MOST_ROWS = 5
 _ROWS = 8

@@ -1,0 +1,26 @@
+"""The CPU time that a session burns between runs, as in a program that runs it on each frame."""
+
+from ortdoctor.experiments.bench import Bench
+from ortdoctor.experiments.experiment import Experiment, cost_s
+from ortdoctor.progress import Budget
+from ortdoctor.schema.measurement import IdleStudy, Run, SessionConfig
+
+_RUNS_PER_S, _RUNS = 30, 9
+_FASTEST_MS, _SLOWEST_MS = 0.1, 10
+"""A faster run wakes no thread, and a slower one leaves no pause."""
+
+
+def study_idling(bench: Bench, cpu: Run, core_count: int) -> Experiment[IdleStudy] | None:
+    def share(spinning: bool) -> float:
+        with bench.variant(SessionConfig(spinning=spinning)).open() as session:
+            session.run(bench.feeds)
+            session.settle()
+            return session.paced(bench.feeds, _RUNS, 1 / _RUNS_PER_S)
+
+    def run(_: Budget) -> IdleStudy:
+        return IdleStudy(_RUNS_PER_S, share(True), share(False))
+
+    if core_count < 2 or not _FASTEST_MS <= (cpu.median_ms or 0) <= _SLOWEST_MS:
+        return None
+    cost = cost_s(cpu, sessions=2, runs=0) + 2 * _RUNS / _RUNS_PER_S
+    return Experiment("CPU time between runs", run, cost_s=cost)
