@@ -1,16 +1,16 @@
 """Each cause of a failure is found by experiment, and nothing else is blamed for it."""
 
-from ortdoctor.checks.causes.limits import broken
-from ortdoctor.schema.causes import SizeLimit
 import msgspec
 import numpy as np
 import onnxruntime
 import pytest
 
 from ortdoctor import diagnose, fix
+from ortdoctor.checks.causes.limits import broken
 from ortdoctor.report.redaction import redacted
 from ortdoctor.report.render.code import session_code
 from ortdoctor.report.render.text import Screen, render_text
+from ortdoctor.schema.causes import SizeLimit
 from tests.support.failing import cubic_resize, positions, skip_norm, strided
 from tests.support.models import noise, parse, save
 

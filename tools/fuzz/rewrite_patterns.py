@@ -53,6 +53,37 @@ def conv_integer(g: GraphBuilder) -> str:
     return g.op("ConvInteger", x, _int8(g, 4, 3, 3, 3), zero, pads=[1] * 4)
 
 
+@pattern("conv-integer-to-matmul")
+def wide_conv_integer(g: GraphBuilder) -> str:
+    x, _, zero = g.op_with_outputs(3, "DynamicQuantizeLinear", g.tensor("batch", 16, "length"))
+    steps = {name: [g.random.randint(1, 2)] for name in ("strides", "dilations")}
+    pads = [g.random.randint(0, 2) for _ in range(2)]
+    return g.op(
+        "ConvInteger", x, _int8(g, 16, 16, g.random.randint(1, 3)), zero, pads=pads, **steps
+    )
+
+
+@pattern("fewer-rows")
+def chosen_rows(g: GraphBuilder) -> str:
+    rows = _either(g, "rows", "rows", 4)
+    layer = g.op("MatMul", g.tensor("batch", rows, 8), g.weights(8, 4))
+    other = g.tensor(*g.random.choice([("batch", rows, 4), (rows, 4), (1, 1, 4), ("batch", 1, 1)]))
+    x = g.op(g.random.choice(["Add", "Mul"]), g.op("Tanh", layer), other)
+    x = g.op("Sub", x, g.on_axes("ReduceMean", x, [g.random.choice([-1, -1, 1])]))
+    axis = g.random.choice([0, 1, -2])
+    if g.chance(0.5):
+        return g.op("Gather", x, g.constant(np.int64(g.random.choice([0, -1, 1]))), axis=axis)
+    return g.slice(x, *g.random.choice([(0, 1), (0, 2), (1, 3), (-2, 2**63 - 1), (-3, -1)]), axis)
+
+
+@pattern("known-sizes")
+def table_cut_to_a_width(g: GraphBuilder) -> str:
+    x = g.tensor("batch", 8)
+    width = g.op("Gather", g.op("Shape", x), g.ints(g.random.choice([1, -1])))
+    table = g.op("Slice", g.weights(600, 8), g.ints(0), width, g.ints(0))
+    return g.op("Add", g.on_axes("ReduceSum", x, [1]), g.op("ReduceSum", table))
+
+
 @pattern("unsigned-activations", "unsigned-weights")
 def signed_conv(g: GraphBuilder) -> str:
     grid = [g.constant(np.float32(0.05)), g.constant(np.int8(g.random.randint(-9, 9)))]

@@ -137,7 +137,13 @@ def _uneven_axes(bench: Bench, failing: Case, even: Case) -> Iterator[SizeLimit]
         for axis in [axis for axis in given if given[axis] != size][:1]:
             tried = min(size, given[axis]), max(size, given[axis])
             yield SizeLimit(
-                axis, tried, equals=others[:1], refused=given[axis], is_unequal=True, nearest=[size], culprit=culprit
+                axis,
+                tried,
+                equals=others[:1],
+                refused=given[axis],
+                is_unequal=True,
+                nearest=[size],
+                culprit=culprit,
             )
 
 

@@ -1,10 +1,10 @@
 """Makes a decoder give logits for the last token alone, which is all that generation reads."""
 
-from ortdoctor.edit.queries import operand
 import onnx_ir as ir
 from onnx import ModelProto
 
 from ortdoctor.edit.editor import Editor
+from ortdoctor.edit.queries import operand
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.rows import on_chosen_rows, row_wise_region
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix

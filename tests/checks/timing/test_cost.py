@@ -70,7 +70,7 @@ def test_quantization_is_offered_where_it_gains(evidence, ratio, fires):
 def test_a_slow_load_gets_the_cure_that_won(evidence, frozen, saved, flag):
     run = Run("cpu", "ok", load_ms=3000, first_run_ms=2, median_ms=1)
     found = Measurements(load=LoadStudy(3000, 1000, frozen, saved))
-    [seen] = fired("slow-session-creation", replace(evidence, runs=[run], measurements=found))
+    seen = fired("slow-session-creation", replace(evidence, runs=[run], measurements=found))
     assert [word for word in seen.remedy.command if word in ("--freeze", "--save-optimized")] == (
         [flag] if flag else []
     )

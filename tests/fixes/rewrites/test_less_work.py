@@ -23,14 +23,13 @@ CHOICES = [
 
 
 def block(choice, middle="t = Tanh(a)"):
-    text = f"""g (float[b,s,8] x, float[b,r,8] skip) => (float y) {{
+    rest = "k" if "first" in choice else "k,8"
+    text = f"""g (float[b,s,8] x, float[b,r,8] skip) => (float[b,{rest}] y) {{
         m = MatMul(x, w)  a = Add(m, bias)  {middle}  u = Add(t, skip)
         n = LayerNormalization(u, bias)  y = {choice} }}"""
     numbers = {"zero": 0, "one": 1, "two": 2, "last": -1, "far": 2**62}
     bounds = {name: integers(number) for name, number in numbers.items()}
-    model = parse(text, w=noise(8, 8), bias=noise(8), first=np.int64(0), **bounds)
-    model.graph.output[0].type.tensor_type.ClearField("shape")
-    return model
+    return parse(text, w=noise(8, 8), bias=noise(8), first=np.int64(0), **bounds)
 
 
 @given(st.sampled_from(CHOICES), st.sampled_from([(5, 5), (5, 1), (1, 5), (1, 1)]))
