@@ -6,6 +6,7 @@ from functools import partial
 
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment, cost_s
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.progress import Budget
@@ -26,7 +27,8 @@ def _study(bench: Bench, cpu: Run, budget: Budget) -> LoadStudy:
     with bench.variant().with_options(optimization="disabled").open() as session:
         found = LoadStudy(cpu.load_ms or 0, session.load_ms)
     editing_s = bench.facts.node_count * _EDITING_S_PER_NODE
-    if bench.facts.free_dimensions and budget.left > load_s + editing_s:
+    can_freeze = bench.facts.free_dimensions and not has_growing_cache(bench.facts)
+    if can_freeze and budget.left > load_s + editing_s:
         found.frozen_ms = _load_after(bench, cpu, {"freeze": True})
     if bench.can_save_graphs and budget.left > 2 * load_s:
         found.saved_ms = _load_after(bench, cpu, {"save_optimized": "basic"})

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, model_rule
-from ortdoctor.checks.weighing import COSTLY_SHARE, cpu_profile, timing_severity
+from ortdoctor.checks.weighing import COSTLY_SHARE, cpu_profile
 from ortdoctor.model.graph import Model
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.measurement import NodeCost, Profile
 from ortdoctor.words import counted, duration, listed
 
-_FAR = 8
+_FAR, _FAR_ON_A_BUSY_MACHINE = 8, 30
 _NEAR = 1.7
 _MOSTLY = 0.8
 _SHORTEST_MS = 0.2
@@ -34,13 +34,14 @@ def far_from_its_floor(_: Model, evidence: Evidence) -> Iterator[Observation]:
     for op_type, nodes in _slow_nodes(profile).items():
         share, ms = sum(node.share for node in nodes), sum(node.ms for node in nodes)
         floor = sum(node.floor_ms or 0 for node in nodes)
+        is_sure = not evidence.measurements.disturbed or ms >= _FAR_ON_A_BUSY_MACHINE * floor
         if share >= COSTLY_SHARE and ms >= _SHORTEST_MS:
             yield Observation(
                 f"{op_type} takes {share:.0%} of the run, {ms / floor:.0f}x what its arithmetic "
                 f"and its bytes need on this machine. That is {duration(ms)} in "
                 f"{counted(len(nodes), 'node')}, where {duration(floor)} would do.",
                 basis="measured",
-                severity=timing_severity(evidence, "cpu", share >= 2 * COSTLY_SHARE),
+                severity="warning" if share >= 2 * COSTLY_SHARE and is_sure else "note",
                 provider="cpu",
                 nodes=[node.name for node in nodes],
                 remedy=Remedy(_advice(op_type, nodes, evidence)),

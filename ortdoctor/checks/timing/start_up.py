@@ -8,6 +8,7 @@ from ortdoctor.checks.commands import freeze_remedy, trade_off
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.registry import Observation, rule
 from ortdoctor.checks.weighing import timing_severity
+from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.graph import Graph, Model
 from ortdoctor.model.operator_kinds import SHAPE_READERS
 from ortdoctor.providers.registry import get_provider, provider_label
@@ -81,8 +82,9 @@ def slow_session_creation(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _cause_and_cure(model: Model, evidence: Evidence) -> tuple[str, Remedy]:
-    study, count = evidence.measurements.load, len(model.graph.nodes)
-    on_shapes = _shape_arithmetic(model.graph) if model.facts.free_dimensions else 0
+    study, count = evidence.measurements.load, model.facts.node_count
+    can_freeze = model.facts.free_dimensions and not has_growing_cache(model.facts)
+    on_shapes = _shape_arithmetic(model.graph) if can_freeze else 0
     is_from_shapes = count >= _MANY_NODES and on_shapes >= count / 3
     cause = f" Its weights take {size(model.facts.weight_bytes)}, and must be read and packed."
     if count >= _MANY_NODES:
