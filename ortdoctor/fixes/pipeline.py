@@ -102,6 +102,8 @@ class Pipeline:
         self._kept_rewrites: list[Fix] = []
         self._on_trial: FixStep | None = None
         self._valid = self.original.model
+        self._lasting_warnings: list[str] = []
+        """Those that are not about one result's proof, placement or speed."""
         self._predict = cache(self._placements)
 
     def run(self) -> Skeleton | None:
@@ -137,9 +139,8 @@ class Pipeline:
             raise Refusal(found.step.reason)
         if found.model:
             outcome.proof, outcome.speedup = found.step.proof, found.step.speedup
+            outcome.warnings = self._lasting_warnings if exact else outcome.warnings
             self._compare(found.model, None)
-            if setback := setbacks(self._known.placement, self._predict(found.model)):
-                found.warnings.append(f"The result {setback}.")
         outcome.inconclusive = False
         outcome.warnings = list(dict.fromkeys(outcome.warnings + found.warnings))
         return found.model or exact
@@ -343,6 +344,7 @@ class Pipeline:
     def _compare(self, result: Skeleton, race_on: Feeds | None) -> None:
         """`race_on` is None if the search has raced this very model against the original."""
         outcome, after = self.outcome, self._predict(result)
+        self._lasting_warnings = list(outcome.warnings)
         outcome.after = summary_of(result, after)
         outcome.ort_only_operators = added_ort_operators(self.original.model.proto, result.proto)
         outcome.dropped_inputs = dropped_inputs(self.original.model.proto, result.proto)
@@ -350,9 +352,9 @@ class Pipeline:
         if not self._known.loads:
             outcome.speedup = None
             return
+        if setback := setbacks(self._known.placement, after):
+            outcome.warnings.append(f"The result {setback}.")
         if race_on is not None:
-            if setback := setbacks(self._known.placement, after):
-                outcome.warnings.append(f"The result {setback}.")
             self._bench.progress.step("Racing against the original")
             budget = self._budget.share(1, at_most=_LAST_RACE_S)
             [outcome.speedup] = Racer(self.original, [race_on]).race(
