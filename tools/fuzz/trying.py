@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from onnx import ModelProto
 
+from ortdoctor.comparing.agreement import output_errors
 from ortdoctor.comparing.attempts import Attempts
-from ortdoctor.comparing.metrics import FLOAT32, Outputs, largest_difference
+from ortdoctor.comparing.metrics import FLOAT32, MASKED, Outputs, largest_difference
 from ortdoctor.comparing.reference import Reference
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
@@ -34,6 +35,7 @@ from tools.fuzz.feeding import hostile_feeds
 _CASES = 10
 _OTHER_FIXES = ("freeze", "freeze", "simplify", "opset", "rewrites")
 _TIMEOUT_S = 20
+_ROUNDING = 1e-6
 
 
 class Outcome(NamedTuple):
@@ -140,11 +142,20 @@ def _fault(original: Variant, result: Skeleton, cases: list[tuple[Feeds, Outputs
                         continue
                     raise
                 found = Reference(original, [feeds], [expected]).compare([outputs], FLOAT32)
-                if found and found.verdict == "different":
+                if found and found.verdict == "different" and not _is_rounding(expected, outputs):
                     return f"{found.output} differs by {found.difference:.2g} on {shapes}"
     except WorkerError as error:
         return f"It fails on {shapes}: {error.failure.message[-250:]}"
     return ""
+
+
+def _is_rounding(expected: Outputs, actual: Outputs) -> bool:
+    """The proof takes huge values for a mask's. Where most are huge, it is left with only noise."""
+    errors = [error for error in output_errors([expected], [actual]) if error.error]
+    return bool(errors) and all(
+        error.error < _ROUNDING and np.median(np.abs(expected[error.name])) > MASKED
+        for error in errors
+    )
 
 
 def _trusted_a_shared_name(failure: Failure, proto: ModelProto, feeds: Feeds) -> bool:

@@ -7,6 +7,7 @@ attributes and inputs are unused.
 import numpy as np
 import onnx_ir as ir
 
+from ortdoctor.edit.inference import shape_of
 from ortdoctor.edit.opset.node_edit import Blocked, NodeEdit, OpsetAdapter, OpsetAdapters
 from ortdoctor.edit.opset.operands import REDUCTIONS
 from ortdoctor.edit.opset.pooling import average_pool_down
@@ -140,15 +141,11 @@ def _without_broadcasting(edit: NodeEdit) -> None:
 def _branches_of_one_shape(edit: NodeEdit) -> None:
     """Opset 10 takes what it knows of one branch's shape to hold for the other."""
 
-    def shapes(branch: str) -> list[list[int | None] | None]:
-        declared = (value.shape for value in edit.attribute(branch).outputs)
-        return [
-            None if shape is None else [n if isinstance(n, int) else None for n in shape]
-            for shape in declared
-        ]
-
-    if shapes("then_branch") != shapes("else_branch"):
-        raise Blocked(f"has branches of different shapes, which opset {edit.opset} refuses")
+    first, second = (
+        list(map(shape_of, edit.attribute(name).outputs)) for name in ("then_branch", "else_branch")
+    )
+    if first != second or any(shape is None or None in shape for shape in first):
+        raise Blocked(f"has branches that may differ in shape, which opset {edit.opset} refuses")
 
 
 def _scan(edit: NodeEdit) -> None:

@@ -232,7 +232,7 @@ DOUBLES = {"inputs": "double[a] x", "outputs": "double y"}
         (model_of("y = Max (x, w)", 13, w=noise(4)), 7, "may broadcast"),
         (model_of("y = Identity (x)", 16, **SEQUENCE), 13, r"type seq\(float\)"),
         (model_of("y = Swish (x)", 24), 25, "no kernel"),
-        (model_of(BRANCHES, 13, "bool c", two=noise(2), three=noise(3)), 10, "different shapes"),
+        (model_of(BRANCHES, 13, "bool c", two=noise(2), three=noise(3)), 10, "differ in shape"),
         (model_of(SCORES, 23, "float[1,2,3,4] x", "float y, float scores"), 17, "masked scores"),
         (
             model_of("y = Pad (x, p, v)", 13, **DOUBLES, p=integers(1, 1), v=np.float64(0.1)),
