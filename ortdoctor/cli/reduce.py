@@ -79,13 +79,17 @@ def _summary(found: Reduction, screen: Screen) -> Iterator[str]:
     disguise = found.disguise
     nodes = [f"{node.op_type} {quoted(node.name)}" for node in found.nodes]
     kept = [listed_names(disguise.kept, 50)] if disguise.kept else []
-    kept += ["its functions and long attributes"] if disguise.has_kept_parts else []
+    kept += (
+        ["its functions, and lists of labels or indices in attributes"]
+        if disguise.has_kept_parts
+        else []
+    )
     kept += [] if disguise.is_renamed else ["all names"]
     names = ", and all names" if disguise.is_renamed else ""
     rows = [
         ("Nodes", listed(nodes, 10)),
         ("Replaced", f"The values of {counted(disguise.replaced_count, 'tensor')}{names}"),
-        ("Kept", "; ".join(["Operators, attributes and shapes", *kept])),
+        ("Kept", "; ".join(["Operators, their settings and shapes", *kept])),
         ("Wrote", listed(list(map(str, found.files)), 5)),
     ]
     yield from ("", *screen.table(rows), "", "To see the fault:")

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ortdoctor.model.graph import Graph, Node
 from ortdoctor.words import counted, quoted, shape_text
 
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
 
 class Misfit(NamedTuple):
     node: Node
@@ -93,6 +95,14 @@ def _by_channel(graph: Graph, node: Node) -> Iterator[str]:
             yield from _vector(graph, name, role, channels, "channel")
 
 
+def _recurrent(graph: Graph, node: Node) -> Iterator[str]:
+    hidden = node.attributes.get("hidden_size")
+    for name in node.inputs[1:3] if isinstance(hidden, int) else ():
+        rows = _GATES[node.op_type] * (hidden or 0)
+        if (shape := _weight(graph, name)) and len(shape) == 3 and shape[1] != rows:
+            yield f"has weights {quoted(name)} with {shape[1]:,} rows, where its size needs {rows:,}"
+
+
 def _transpose(graph: Graph, node: Node) -> Iterator[str]:
     order, shape = node.attributes.get("perm"), graph.value(node.input(0)).shape
     if isinstance(order, list) and order and shape and sorted(order) != list(range(len(shape))):
@@ -141,4 +151,5 @@ _CHECKS = {
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "PRelu"), _elementwise),
     "LayerNormalization": _layer_norm,
     "Transpose": _transpose,
+    **dict.fromkeys(_GATES, _recurrent),
 }

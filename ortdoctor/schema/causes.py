@@ -35,6 +35,8 @@ class SizeLimit(Record):
     """The sizes that run, if they follow no such rule."""
     equals: list[Name] = []
     """The dimensions or axes that must have the same size."""
+    depends_on: dict[Name, int] = {}
+    """The other dimensions that move the limit, with the sizes at which it was found."""
     refused: int | None = None
     """The size that was asked for, if it breaks this limit."""
     is_unequal: bool = False
@@ -68,6 +70,8 @@ class OtherRelease(Record):
 
     ort_version: str
     works: bool
+    is_doubtful: bool = False
+    """It is older, and onnx's evaluator does not confirm its outputs. It may only check less."""
 
 
 class Diagnosis(Record):
@@ -94,7 +98,7 @@ class Diagnosis(Record):
 
     @property
     def blames_runtime(self) -> bool:
-        return bool(self.optimizer or self.working_release)
+        return bool(self.optimizer) or any(o.works and not o.is_doubtful for o in self.releases)
 
     @property
     def has_cause(self) -> bool:

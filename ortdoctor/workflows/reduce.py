@@ -26,6 +26,7 @@ from ortdoctor.experiments.reduction.faults import (
 )
 from ortdoctor.experiments.reduction.search import Search
 from ortdoctor.files import replacing, write_text
+from ortdoctor.model.custom_domains import OWN_DOMAINS
 from ortdoctor.model.graph import Node
 from ortdoctor.options import Options
 from ortdoctor.ort.client import Worker
@@ -173,10 +174,11 @@ def _write(
     if isinstance(fault, Mismatch):
         check = "equal"
         _save_arrays(expected, outputs_of(fault.healthy, small))
+    is_custom = any(one.domain not in OWN_DOMAINS for one in small.model.proto.opset_import)
     code = reproducer(
         fault.variant.config,
         found.environment,
-        [library.name for library in found.options.runtime.custom_ops],
+        [library.name for library in found.options.runtime.custom_ops if is_custom],
         file=model.name,
         inputs=inputs.name,
         expected=expected.name,

@@ -153,3 +153,36 @@ def test_a_cast_is_added_only_where_its_meaning_is_certain(tmp_path, op_type, st
 def test_a_limit_that_there_was_no_time_to_find_is_not_made_up():
     limit = SizeLimit("n", (1, 600), least=2, refused=600, nearest=[256])
     assert broken(limit).startswith('"n" is 600, which is too large.')
+
+
+def test_a_mask_that_must_cover_the_past_and_the_new_tokens(tmp_path):
+    text = """g (float[1,p] a, float[1,t] b, float[1,m] c) => (float[1,m] y) {
+        all = Concat<axis=1>(a, b)  y = Mul(all, c) }"""
+    report = checked(parse(text), tmp_path, dims={"p": 10, "t": 5, "m": 5})
+    sizes = report.diagnoses[0].working_sizes
+    assert sizes["m"] in (1, sizes["p"] + sizes["t"])
+    assert ", while " in cause(report, "input-size-limit").message
+
+
+def test_a_limit_that_two_lengths_share_says_so(tmp_path):
+    text = """g (float[1,p] a, float[1,t] b) => (float[1,m] y) {
+        all = Concat<axis=1>(a, b)  s = Shape<start=1>(all)  cut = Slice(table, zero, s)
+        y = Add(all, cut) }"""
+    report = checked(parse(text, table=noise(64), zero=[0]), tmp_path, dims={"p": 40, "t": 40})
+    for limit in report.diagnoses[0].limits:
+        assert limit.most + sum(limit.depends_on.values()) == 64
+    assert report.diagnoses[0].limits
+
+
+@pytest.mark.external
+def test_an_older_release_that_only_checks_less_is_not_advised(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    text = """g (float[1,n] x) => (float[1,1] y) {
+        y = ai.onnx.ml.LinearRegressor<coefficients=[1.0,2.0,3.0,4.0], intercepts=[0.5]>(x) }"""
+    model = parse(text, imports={"ai.onnx.ml": 1})
+    checked(model, tmp_path, ort="1.20.0", static=True)
+    report = checked(model, tmp_path, dims={"n": 50})
+    assert [(f.rule, f.severity) for f in report.findings if f.rule in _CAUSES] == [
+        ("input-size-limit", "warning"),
+        ("release-bug", "note"),
+    ]

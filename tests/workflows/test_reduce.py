@@ -99,3 +99,12 @@ def test_a_fault_of_one_release_stays_one(reduced, monkeypatch):
     small, summary = reduced(skip_norm(), "--ort", "1.20.0")
     assert operators(small) == ["SkipLayerNormalization"]
     assert "It runs on" in summary
+
+
+def test_weights_in_attributes_are_replaced_too(reduced):
+    text = """g (float[1,9] x) => (float[1,1] y) {
+        y = ai.onnx.ml.LinearRegressor<coefficients=[1.5,2.5,3.5], intercepts=[0.25]>(x) }"""
+    small, _ = reduced(parse(text, imports={"ai.onnx.ml": 1}))
+    values = [value for one in small.graph.node[0].attribute for value in one.floats]
+    assert len(values) == 4
+    assert not {1.5, 2.5, 3.5, 0.25} & set(values)

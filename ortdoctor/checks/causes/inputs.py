@@ -79,7 +79,9 @@ def input_value_out_of_range(_: Model, evidence: Evidence) -> Iterator[Observati
             if scenario := evidence.scenario_of(found.failure):
                 text = scenario + continued(text)
             yield Observation(
-                " ".join([text, *([_failing_at(culprit)] if culprit else [])]),
+                " ".join(
+                    [text, *([_failing_at(culprit)] if culprit and len(values.inputs) == 1 else [])]
+                ),
                 basis="measured",
                 provider="cpu",
                 quote=found.failure.message,
@@ -97,7 +99,9 @@ def _what_is_wrong(values: BadValues) -> str:
     bounds = [f"at least {values.least}"] if values.least is not None else []
     bounds += [f"at most {values.most}"] if values.most is not None else []
     held = listed(list(map(str, sorted(values.found))))
-    return f"The input {names} holds {held}, and its values must be {listed(bounds)}."
+    first, *others = values.inputs
+    more = f" The values of {listed_names(others)} make it fail too." if others else ""
+    return f"The input {quoted(first)} holds {held}, and its values must be {listed(bounds)}.{more}"
 
 
 def _value_advice(values: BadValues) -> str:

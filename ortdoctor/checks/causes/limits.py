@@ -16,7 +16,8 @@ def demands(limit: SizeLimit) -> str:
         parts.append(f"at least {limit.least}")
     if limit.most:
         parts.append(f"at most {limit.most}{_of_table(limit.culprit, limit.most)}")
-    return listed(parts)
+    others = [f"{quoted(name)} is {size}" for name, size in limit.depends_on.items()]
+    return listed(parts) + (f", while {listed(others)}" if parts and others else "")
 
 
 def broken(limit: SizeLimit) -> str:

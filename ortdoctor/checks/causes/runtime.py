@@ -54,9 +54,12 @@ def release_bug(model: Model, evidence: Evidence) -> Iterator[Observation]:
         if meaning_of(found.failure).kind == "no-kernel" and not evidence.optimized:
             continue
         own = evidence.limits.ort_version
+        if not found.blames_runtime:
+            yield _doubtful(found, own, works)
+            return
         advice = f"Upgrade to ORT {works}. A release in between may run it too."
         if numbers_of(works) < numbers_of(own):
-            advice = f"Stay on ORT {works}, and report it. A newer release may also check more."
+            advice = f"Stay on ORT {works}, and report it: onnx's evaluator confirms its outputs."
         failing = [other.ort_version for other in found.releases if not other.works]
         yield Observation(
             f"The model {_symptom(found)} on ORT {own}, and runs on {works} with the same inputs. "
@@ -70,6 +73,21 @@ def release_bug(model: Model, evidence: Evidence) -> Iterator[Observation]:
             cost=_FIRST,
         )
         return
+
+
+def _doubtful(found: Diagnosis, own: str, older: str) -> Observation:
+    return Observation(
+        f"The model {_symptom(found)} on ORT {own}, and runs on the older {older}. Either {own} "
+        f"has a bug, or it checks for a fault that {older} passes over.",
+        basis="measured",
+        severity="note" if found.has_cause else "warning",
+        provider="cpu",
+        quote=found.failure.message,
+        remedy=Remedy(
+            f"Before you stay on {older}, compare its outputs with the source framework's, with "
+            "`--expected`. onnx's evaluator could not confirm them."
+        ),
+    )
 
 
 def _symptom(found: Diagnosis) -> str:

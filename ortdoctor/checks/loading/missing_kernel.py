@@ -73,6 +73,9 @@ def _runs_where_deployed(names: list[str], evidence: Evidence) -> bool:
 def _remedy(nodes: list[CpuNode], model: Model, evidence: Evidence) -> Remedy:
     names = {node.name for node in nodes}
     lacking = [(graph, node) for graph, node in model.graph.walk() if node.name in names]
+    is_custom = any(node.domain not in OWN_DOMAINS for _, node in lacking)
+    if is_custom and evidence.options.runtime.custom_ops:
+        return Remedy("No library that `--custom-ops` names has this operator. Check its release.")
     for source in filter(None, (package_of(node.domain, node.op_type) for _, node in lacking)):
         return Remedy(f"These operators come from {source}. {_NAME_THE_LIBRARY}")
     if custom := sorted({node.domain for _, node in lacking}.difference(OWN_DOMAINS)):

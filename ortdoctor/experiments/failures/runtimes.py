@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from ortdoctor.comparing.agreement import output_errors
+from ortdoctor.comparing.rounding import HALF
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import Experiment
@@ -11,6 +13,7 @@ from ortdoctor.ort.locate import runtimes_at_hand
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
 from ortdoctor.progress import Budget
+from ortdoctor.releases import numbers_of
 from ortdoctor.schema.causes import OtherRelease
 from ortdoctor.schema.measurement import SessionConfig
 from ortdoctor.schema.outputs import OptimizerCause
@@ -47,14 +50,26 @@ def try_releases(bench: Bench, case: Case) -> Experiment[list[OtherRelease]]:
                     continue
                 other = replace(bench.variant(), worker=worker)
                 feeds = _accepted_inputs(bench, other, case, budget)
+                is_older = numbers_of(version) < numbers_of(bench.limits.ort_version)
+                doubted = feeds is not None and is_older and not _is_confirmed(other, feeds)
             if feeds is not None and _works(bench.variant(), feeds):
                 break  # It was only the search for inputs that went further there.
-            found[version] = OtherRelease(version, feeds is not None)
+            found[version] = OtherRelease(version, feeds is not None, doubted)
             if feeds is not None:
                 break
         return list(found.values())
 
     return Experiment("Other releases of ORT", run, cost_s=None)
+
+
+def _is_confirmed(variant: Variant, feeds: Feeds) -> bool:
+    """A release that lacks a check reads past the end of a weight, and gives noise."""
+    try:
+        expected = replace(variant, by_evaluator=True).outputs([feeds])
+        errors = output_errors(expected, variant.outputs([feeds]))
+    except WorkerError:
+        return False
+    return all(error.error <= HALF.allowed for error in errors)
 
 
 def _accepted_inputs(bench: Bench, variant: Variant, case: Case, budget: Budget) -> Feeds | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 _OFFSETS = (1, 2, 5, 11, 19, 37)
 """In steps. Strided networks take sizes in runs, so neighbours alone would mislead."""
-_USUAL_STEPS = (2, 4, 8, 16, 32, 64)
+_USUAL_STEPS = (2, 3, 4, 5, 7, 8, 14, 16, 32, 64)
 _USUAL_SIZES = (*(2**power for power in range(13)), 3, 28, 48, 80, 96, 224, 299, 320, 384, 640)
 _FEWEST_WORKING = 3
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations, product
 from typing import NamedTuple
 
 from ortdoctor.comparing.attempts import Attempts
@@ -27,6 +28,7 @@ _LARGEST_BATCH = 4
 _RUNS_PER_DIMENSION = 25
 _MOST_DIMENSIONS = 6
 _MOST_S = 4.0
+_FURTHEST = 260
 _LATE = "It did not fit in the time; raise `--budget`."
 
 
@@ -122,7 +124,21 @@ def _working_case(bench: Bench, failing: Case, budget: Budget) -> Case | None:
     for start in (Case(), failing):
         with suppress(WorkerError), bench.variant().open() as session:
             return nearest_runnable(bench.workload, start, session, budget.share(0.3))[0]
+    workload, budget = bench.workload, budget.share(0.5)
+    with Attempts(bench.variant()) as attempts, suppress(OutOfRuns):
+        prober = _Prober(bench, attempts, failing, budget)
+        sizes = next(filter(prober.runs, _neighbours(workload.sizes(failing))), None)
+        return None if sizes is None else workload.resized(failing, sizes)
     return None
+
+
+def _neighbours(asked: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    """One size at a time: as the sum of two others, as a mask's is, and then ever further off."""
+    for label, first, second in permutations(list(asked)[:_MOST_DIMENSIONS], 3):
+        yield {label: asked[first] + asked[second]}
+    for distance, sign, label in product(range(1, _FURTHEST), (1, -1), asked):
+        if (size := asked[label] + sign * distance) > 0:
+            yield {label: size}
 
 
 def _uneven_axes(bench: Bench, failing: Case, even: Case) -> Iterator[SizeLimit]:
@@ -230,7 +246,24 @@ class _Prober:
             bound = rule.most if rule.most and size > rule.most else next(iter(rule.only), None)
             limit.culprit = culprit_of(self.bench.variant(), graph, feeds, bound)
             limit.message = messages.get(size, "")
+            with suppress(OutOfRuns):
+                limit.depends_on = self._others_that_matter(labels, size)
         return limit
+
+    def _others_that_matter(self, labels: list[str], size: int) -> dict[str, int]:
+        """Those at another size of which this one runs, as where two lengths share a table."""
+        sizes = self.bench.workload.sizes(self.base)
+        return {
+            other: now
+            for other, now in sizes.items()
+            if other not in labels
+            # Not 1, which broadcasts.
+            if any(
+                self.runs({**dict.fromkeys(labels, size), other: n})
+                for n in {2, now + size - sizes[labels[0]]}
+                if n > 1
+            )
+        }
 
     def _bound_together(self, dimension: FreeDimension) -> list[str]:
         """Its label, and those of the dimensions that must change with it."""

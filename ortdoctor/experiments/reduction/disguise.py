@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import ModelProto, numpy_helper
+from onnx import AttributeProto, ModelProto, NodeProto, numpy_helper
 
 from ortdoctor.comparing.bisection import bisect
 from ortdoctor.edit.saving import embed
@@ -23,7 +23,7 @@ class Disguise(NamedTuple):
     """The weights and inputs that hold the user's own values, by their old names."""
     is_renamed: bool
     has_kept_parts: bool
-    """It has functions, or long attributes such as a tree's, which are never replaced."""
+    """It has functions, or lists of labels or of a tree's branches, which are never replaced."""
 
 
 def disguised(specimen: Specimen, fault: Fault, budget: Budget) -> Disguise:
@@ -31,17 +31,25 @@ def disguised(specimen: Specimen, fault: Fault, budget: Budget) -> Disguise:
     for tensor in all_tensors(proto):
         embed(tensor, specimen.model.data_folder)
     weights = list(all_tensors(proto))
-    names = [*(tensor.name or "a constant" for tensor in weights), *specimen.feeds]
-    values = [*map(numpy_helper.to_array, weights), *specimen.feeds.values()]
+    listed = list(_float_lists(proto))
+    names = [tensor.name or "a constant" for tensor in weights]
+    names += [*(f"{attribute.name} of {node.name}" for node, attribute in listed), *specimen.feeds]
+    values = [
+        *map(numpy_helper.to_array, weights),
+        *(np.array(one.floats, "f") for _, one in listed),
+    ]
+    values += specimen.feeds.values()
     others = {at: _other_values(value, random) for at, value in enumerate(values)}
     changed = [at for at, new in others.items() if not np.array_equal(new, values[at])]
 
     def with_others(chosen: list[int]) -> Specimen:
         copy, feeds = copy_of(proto), dict(specimen.feeds)
-        tensors = list(all_tensors(copy))
+        tensors, lists = list(all_tensors(copy)), list(_float_lists(copy))
         for at in chosen:
             if at < len(tensors):
                 tensors[at].CopyFrom(numpy_helper.from_array(others[at], tensors[at].name))
+            elif at < len(tensors) + len(lists):
+                lists[at - len(tensors)][1].floats[:] = others[at].tolist()
             else:
                 feeds[names[at]] = others[at]
         return Specimen(replace(specimen.model, proto=copy), feeds)
@@ -54,6 +62,12 @@ def disguised(specimen: Specimen, fault: Fault, budget: Budget) -> Disguise:
     return Disguise(
         renamed if is_renamed else result, len(replaced), kept, is_renamed, _has_kept_parts(proto)
     )
+
+
+def _float_lists(proto: ModelProto) -> Iterator[tuple[NodeProto, AttributeProto]]:
+    """Linear models and trees hold their weights in these."""
+    nodes = all_nodes(proto.graph.node)
+    return ((node, one) for node in nodes for one in node.attribute if one.floats)
 
 
 def _other_values(value: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -86,6 +100,8 @@ def _renamed(specimen: Specimen) -> Specimen:
             node.output[:] = map(tensor_name, list(node.output))
     for number, node in enumerate(all_nodes(proto.graph.node)):
         node.name = f"{node.op_type}_{number}"
+        for attribute in node.attribute:
+            attribute.ClearField("doc_string")
     for tensor in all_tensors(proto):
         tensor.name = tensor_name(tensor.name)
     for part in _described_parts(proto):
@@ -108,7 +124,7 @@ def _described_parts(proto: ModelProto) -> Iterator[Any]:
 
 def _has_kept_parts(proto: ModelProto) -> bool:
     attributes = (a for node in all_nodes(proto.graph.node) for a in node.attribute)
-    lengths = (len(a.floats) + len(a.ints) + len(a.strings) for a in attributes)
+    lengths = (len(a.ints) + _MOST_LISTED * len(a.strings) for a in attributes)
     return bool(proto.functions or proto.graph.sparse_initializer) or (
         max(lengths, default=0) > _MOST_LISTED
     )
