@@ -17,11 +17,11 @@ from ortdoctor.words import shape_text
 _SCORES = re.compile(r"logit|score|prob|class|softmax|pred", re.IGNORECASE)
 _EMBEDDINGS = re.compile(r"embed|hidden|pool|feat|present|past|state|cache", re.IGNORECASE)
 _MIN_CLASSES_FOR_TOP5 = 10
-_MOST_SLICES = 512
+_MOST_SLICES = 2048
 _MOST_PARTS = 4
 _SCALE_GAP = 20
 _NOISE = 1e-6
-_FILLER = -1e9
+_FILLER, _HIGH_FILLER = -1e9, 1e30
 _FLOAT16_FILLER = -65000
 
 
@@ -99,7 +99,8 @@ class _Sums:
         self.largest = max(self.largest, math.sqrt(gaps.max(initial=0)))
         if old.size and old.ndim > 1:
             self._add_cosines(name, old, new)
-            self._add_slices(gaps, squares)
+            if not _EMBEDDINGS.search(name):  # A few huge channels are usual there, and no part.
+                self._add_slices(gaps, squares)
         return float(gaps.sum()), float(squares.sum())
 
     def _add_ranks(self, name: str, old: np.ndarray, new: np.ndarray) -> None:
@@ -148,21 +149,24 @@ class _Sums:
         return share if share < UNBOUNDED else UNBOUNDED
 
     def _parts(self) -> list[PartError]:
-        """Runs of slices on either side of a wide gap in scale, such as boxes and scores."""
+        """The slices on either side of a wide gap in scale, such as boxes and scores."""
         for (axis, _), (apart, size, peaks) in self.slices.items():
-            large = peaks > 1
-            runs = [len(list(run)) for _, run in groupby(large)]
-            if not 1 < len(runs) <= _MOST_PARTS:
+            if (large := _above_a_gap(peaks)) is None:
                 continue
-            if peaks[large].min() < _SCALE_GAP * max(peaks[~large].max(), 1e-30):
-                continue
-            if peaks[large].max() < _SCALE_GAP:
-                continue
-            edges = [0, *accumulate(runs)]
+            edges = [0, *accumulate(len(list(run)) for _, run in groupby(large))]
+            groups = [np.arange(a, b) for a, b in pairwise(edges)]
+            if is_scattered := len(groups) > _MOST_PARTS:
+                groups = [np.flatnonzero(large), np.flatnonzero(~large)]
             return [
-                PartError(axis, a, b, self._share(float(apart[a:b].sum()), float(size[a:b].sum())))
-                for a, b in pairwise(edges)
-                if peaks[a:b].max() > _NOISE * peaks.max()
+                PartError(
+                    axis,
+                    int(group[0]),
+                    int(group[-1]) + 1,
+                    self._share(float(apart[group].sum()), float(size[group].sum())),
+                    group.tolist() if is_scattered else [],
+                )
+                for group in groups
+                if peaks[group].max() > _NOISE * peaks.max()
             ]
         return []
 
@@ -185,6 +189,15 @@ class _Sums:
         )
 
 
+def _above_a_gap(peaks: np.ndarray) -> np.ndarray | None:
+    """Which slices are far larger than the rest, where some of the rest could be scores."""
+    levels = np.unique(np.maximum(peaks, 1))
+    gaps = levels[1:] / levels[:-1]
+    if levels[0] > 1 or not gaps.size or gaps.max() < _SCALE_GAP:
+        return None
+    return np.asarray(peaks > levels[gaps.argmax()])
+
+
 class _Mismatch(Exception):
     """Two outputs cannot be compared element by element."""
 
@@ -192,6 +205,8 @@ class _Mismatch(Exception):
 def _pairs(expected: Any, actual: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if actual is None and expected is not None:
         raise _Mismatch(MISSING)
+    if _keys(expected) != _keys(actual):
+        raise _Mismatch("The maps have other keys.")
     olds, news = list(arrays_of(expected)), list(arrays_of(actual))
     if len(olds) != len(news):
         raise _Mismatch(f"A sequence of {len(olds):,} stands against one of {len(news):,}.")
@@ -204,9 +219,14 @@ def _pairs(expected: Any, actual: Any) -> Iterator[tuple[np.ndarray, np.ndarray]
         yield old, new
 
 
+def _keys(output: Any) -> list[list[Any]]:
+    items = output if isinstance(output, list) else [output]
+    return [sorted(item) for item in items if isinstance(item, dict)]
+
+
 def _hidden_alike(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Where both hold NaN, the same infinity, or a mask's filler, which would swamp the rest."""
-    same = (old == new) & (np.isinf(old) | (old <= -MASKED))
+    same = (old == new) & ((old >= _HIGH_FILLER) | (old <= -MASKED))
     low, high = np.minimum(old, new), np.maximum(old, new)
     fillers = (low <= _FILLER) & (high <= _FLOAT16_FILLER)
     return np.asarray(same | fillers | (np.isnan(old) & np.isnan(new)))

@@ -100,7 +100,7 @@ def _recurrent(graph: Graph, node: Node) -> Iterator[str]:
     for name in node.inputs[1:3] if isinstance(hidden, int) else ():
         rows = _GATES[node.op_type] * (hidden or 0)
         if (shape := _weight(graph, name)) and len(shape) == 3 and shape[1] != rows:
-            yield f"has weights {quoted(name)} with {shape[1]:,} rows, where its size needs {rows:,}"
+            yield f"has weights {quoted(name)} with {shape[1]:,} rows, and needs {rows:,}"
 
 
 def _transpose(graph: Graph, node: Node) -> Iterator[str]:

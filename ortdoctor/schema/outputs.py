@@ -15,6 +15,8 @@ class PartError(Record):
     start: int
     stop: int
     error: float
+    indices: list[int] = []
+    """Which of them, if they do not lie together."""
 
 
 class OutputError(Record):

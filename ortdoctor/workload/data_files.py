@@ -52,6 +52,16 @@ def files_of(sample: Path, flag: str) -> list[Path]:
 
 def read_arrays(file: Path, flag: str) -> dict[str, np.ndarray]:
     """By the names that the file gives them. An array without a name has the empty one."""
+    arrays = _read_arrays(file, flag)
+    for array in (one for one in arrays.values() if one.dtype.names or one.dtype.kind in "cmM"):
+        raise OrtDoctorError(
+            f"{flag}: {file} holds an array of {array.dtype}, which is no tensor of ONNX Runtime. "
+            "Save plain numbers."
+        )
+    return arrays
+
+
+def _read_arrays(file: Path, flag: str) -> dict[str, np.ndarray]:
     with _reading(file, flag), file.open("rb") as opened:
         if file.suffix.lower() == ".pb":
             tensor = onnx.load_tensor_from_string(opened.read())

@@ -161,7 +161,7 @@ def test_a_mask_that_must_cover_the_past_and_the_new_tokens(tmp_path):
     report = checked(parse(text), tmp_path, dims={"p": 10, "t": 5, "m": 5})
     sizes = report.diagnoses[0].working_sizes
     assert sizes["m"] in (1, sizes["p"] + sizes["t"])
-    assert ", while " in cause(report, "input-size-limit").message
+    assert '"m" is 5, and must be 1 or 15' in cause(report, "input-size-limit").message
 
 
 def test_a_limit_that_two_lengths_share_says_so(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.schema.outputs import NodeRef, OutputError, OutputFault, PartError
 from ortdoctor.schema.report import Report
-from ortdoctor.words import continued, counted, percent, quoted
+from ortdoctor.words import continued, counted, listed, percent, quoted
 
 CONFIRM = "The inputs were made up: confirm it with `--inputs`."
 
@@ -17,6 +17,8 @@ def agreement(share: float) -> str:
 
 
 def part_name(part: PartError) -> str:
+    if part.indices:
+        return f"indices {listed(list(map(str, part.indices)), 3)} of axis {part.axis}"
     if part.stop - part.start == 1:
         return f"index {part.start} of axis {part.axis}"
     return f"indices {part.start} to {part.stop - 1} of axis {part.axis}"

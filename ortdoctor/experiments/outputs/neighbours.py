@@ -37,7 +37,10 @@ def compare_batched(probe: Probe) -> Experiment[BatchDependence | None] | None:
     if len({probe.feeds[name].shape[axis] for name, axis in axes.items()}) > 1:
         return None
     usages = probe.bench.workload.usages
-    sure = any(re.search("batch", d.label, re.I) for d in dimensions)
+    named = [d for d in dimensions if re.search("batch", d.label, re.I)]
+    if len(named) > 1:  # Of an image batch and a text batch, one is scored against the other.
+        return None
+    sure = any(d.label.lower().startswith("batch") for d in named)
     sure = sure or all(usages[name].kind == "image" for name in axes)
 
     def run(_: Budget) -> BatchDependence | None:

@@ -82,8 +82,13 @@ def _traced(probe: Probe, found: NonFinite) -> NonFinite | None:
         if earlier and not _is_masking(parts, earlier):
             node = earlier
     else:
-        node = origin(parts, [found.output], with_inf, finite)
-        if found.output not in parts.variable or (node and _is_masking(parts, node)):
+        shares = {name: _share(value, np.isinf) for name, value in probe.outputs.items()}
+        for name in sorted(parts.variable & shares.keys(), key=lambda name: -shares[name]):
+            node = origin(parts, [name], with_inf, finite) if shares[name] else None
+            if shares[name] and not (node and _is_masking(parts, node)):
+                found = replace(found, output=name, share=shares[name])
+                break
+        else:
             return None
     if node is None:
         return found
@@ -103,7 +108,9 @@ def _is_masking(parts: Parts, node: Node) -> bool:
     if node.op_type == "ConstantOfShape" and filler and not np.isnan(filler.data or 0).any():
         return True
     name = node.op_type in _MASKING and _bad_constant(parts, node)
-    return bool(name and not _share(parts.constant(name), np.isnan))
+    if not name or _share(constant := parts.constant(name), np.isnan):
+        return False
+    return node.op_type not in ("Add", "Gather") or not _share(constant, np.isposinf)
 
 
 def _bad_constant(parts: Parts, node: Node) -> str | None:

@@ -102,6 +102,10 @@ def _samples(workload: Workload, cases: list[Case]) -> Iterator[tuple[str, Feeds
     made_up = [case for case in cases if not case.arrays]
     for seed in _SEEDS:
         yield from (("", workload.feeds(case, seed), seed != 0) for case in made_up)
+    for feeds in map(workload.feeds, made_up[:1]):  # A switch chooses the branch of an If.
+        for name, value in feeds.items():
+            if isinstance(value, np.ndarray) and value.dtype == bool and value.size == 1:
+                yield f"{name}={not value.item()}", {**feeds, name: np.array(~value)}, True
     for case in made_up[:1]:  # A fault can hide at one size, above all at a batch of 1.
         usual = workload.sizes(case)
         for varied in islice(workload.variations(case), _MOST_SIZES):

@@ -1,6 +1,6 @@
 """Converts a graph to float16. Its inputs, its outputs and some nodes stay in float32."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import onnx_ir as ir
@@ -15,6 +15,8 @@ _LARGEST, _SMALLEST = np.finfo(np.float16).max, np.finfo(np.float16).smallest_su
 _FILLER = -30_000
 """For a mask's lowest float. Two of them can be added."""
 _MOST_SCALARS = 8
+_FEWEST_WEIGHTS = 256
+_INTEGERS = (ir.DataType.INT64, ir.DataType.INT32)
 # Their type comes from an attribute, or they would give other values.
 _NEVER = {"Constant", "ConstantOfShape", "Cast", "CastLike", "EyeLike", "CumSum", "Shape", *RANDOM}
 
@@ -30,9 +32,9 @@ class _Converter:
         self._halves: dict[ir.Value, ir.Value] = {}
 
     def run(self, kept: Collection[str]) -> list[ir.Node]:
-        too_large = []
+        too_large, counting = [], _counting(self._editor.nodes())
         for node in self._editor.nodes():
-            if node.name in kept or not (positions := self._convertible(node)):
+            if node.name in kept or node in counting or not (positions := self._convertible(node)):
                 continue
             if any(_is_too_large(node.inputs[at]) for at in positions):
                 too_large.append(node)
@@ -107,6 +109,27 @@ class _Converter:
         return ir.node(
             "Cast", [source], {"to": int(result.dtype or 0)}, outputs=[result], name=name
         )
+
+
+def _counting(nodes: Iterable[ir.Node]) -> set[ir.Node]:
+    """Those that compute with sizes and positions. float16 holds whole numbers only to 2,048."""
+    counts: set[ir.Value] = set()
+    found = set()
+    for node in nodes:
+        inputs = [value for value in node.inputs if value]
+        tensors = [tensor for tensor in map(stored_tensor, inputs) if tensor is not None]
+        computed = [value for value in inputs if stored_tensor(value) is None]
+        is_small = all(tensor.size < _FEWEST_WEIGHTS for tensor in tensors)
+        is_plain = is_small and not any(_has_filler(tensor.numpy()) for tensor in tensors)
+        from_counts = all(value in counts or value.dtype in _INTEGERS for value in computed)
+        if computed and from_counts and is_plain and not is_op(node, "ConstantOfShape"):
+            counts.update(node.outputs)
+            found.add(node)
+    return found
+
+
+def _has_filler(data: Array) -> bool:
+    return data.dtype.kind == "f" and bool((data < -_LARGEST).any())
 
 
 def _halved(data: Array) -> Array:

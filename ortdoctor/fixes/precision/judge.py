@@ -1,13 +1,16 @@
 """Measures a model's error on samples that had no part in making it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
+
+import numpy as np
 
 from ortdoctor.comparing.agreement import Tally, worst_error
 from ortdoctor.comparing.metrics import Outputs, arrays_of
 from ortdoctor.comparing.variant import Variant
+from ortdoctor.edit.refusal import Refusal
 from ortdoctor.fixes.request import Lowering
 from ortdoctor.options import FEWEST_SAMPLES
 from ortdoctor.ort.session import Feeds
@@ -15,6 +18,7 @@ from ortdoctor.progress import Budget
 from ortdoctor.schema.measurement import UNBOUNDED
 from ortdoctor.schema.outputs import OutputError
 from ortdoctor.schema.precision import Setting
+from ortdoctor.workload.samples import Sample
 from ortdoctor.workload.workload import Workload
 
 ENOUGH_SAMPLES = 16
@@ -34,11 +38,20 @@ def split(workload: Workload) -> tuple[Iterator[Feeds], Iterator[Feeds]]:
     """Those that calibrate, and those held back: from the far end, as neighbours are alike."""
     samples = workload.samples
     count = min(_MOST_CALIBRATING, len(samples) // 2)
-    first, second = (
-        (workload.feeds(workload.read(one)) for one in part)
-        for part in (samples[:count], samples[count:][::-1])
-    )
-    return first, second
+    seen: set[int] = set()
+
+    def distinct(part: Sequence[Sample]) -> Iterator[Feeds]:
+        for case in map(workload.read, part):
+            if (key := digest(case.arrays)) not in seen:
+                seen.add(key)
+                yield workload.feeds(case)
+
+    return distinct(samples[:count]), distinct(samples[count:][::-1])
+
+
+def digest(arrays: Mapping[str, np.ndarray]) -> int:
+    plain = (array.astype(str) if array.dtype == object else array for array in arrays.values())
+    return hash(frozenset(zip(arrays, (array.tobytes() for array in plain), strict=True)))
 
 
 def within(samples: Iterator[Feeds], budget: Budget) -> Iterator[Feeds]:
@@ -61,6 +74,8 @@ class Judge:
                 held += sum(array.nbytes for value in values for array in arrays_of(value))
                 if held > _MOST_HELD_BYTES and len(self.cases) >= FEWEST_SAMPLES // 2:
                     break
+        if not self.cases:
+            raise Refusal("The samples that are held back repeat those that calibrate.")
 
     def measure(self, title: str, variant: Variant) -> Measured:
         tally, each = Tally(), list[float]()

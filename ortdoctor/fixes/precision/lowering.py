@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from ortdoctor.comparing.metrics import is_float_array
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.precision.float16 import halve
-from ortdoctor.fixes.precision.judge import ENOUGH_SAMPLES
+from ortdoctor.fixes.precision.judge import ENOUGH_SAMPLES, digest
 from ortdoctor.fixes.precision.quantize import Quantizer
 from ortdoctor.fixes.precision.task import Result, Task
 from ortdoctor.fixes.request import Lowering
@@ -21,6 +24,7 @@ from ortdoctor.schema.precision import Precision, Setting
 from ortdoctor.words import counted, listed, listed_names, percent
 from ortdoctor.workload.workload import Workload
 
+_MOST_CHECKED = 200
 TITLES = {"quantize": "Quantize", "float16": "Convert to float16"}
 _MADE_UP = (
     "The simulation had made-up inputs, and real ones can overflow where those do not. Give "
@@ -37,11 +41,16 @@ class Lowered(NamedTuple):
 
 def check_samples(asked: Lowering, workload: Workload) -> None:
     """Raises OrtDoctorError, before anything is measured."""
-    count = len(workload.samples)
-    if asked.mode == "quantize" and count < FEWEST_SAMPLES:
+    distinct = set()
+    for case in map(workload.read, workload.samples[:_MOST_CHECKED]):
+        if any(is_float_array(one) and np.isnan(one).any() for one in case.arrays.values()):
+            raise OrtDoctorError(f"--inputs: {case.label} holds NaN. Mend or remove that sample.")
+        distinct.add(digest(case.arrays))
+    if asked.mode == "quantize" and len(distinct) < FEWEST_SAMPLES:
         raise OrtDoctorError(
-            f"--quantize needs at least {FEWEST_SAMPLES} real samples, to calibrate on and to "
-            f"judge by, and has {count}. Give --inputs a folder of {ENOUGH_SAMPLES} or more."
+            f"--quantize needs at least {FEWEST_SAMPLES} real samples that differ, to calibrate on "
+            f"and to judge by, and has {len(distinct)}. Give --inputs a folder of {ENOUGH_SAMPLES} "
+            "or more."
         )
 
 

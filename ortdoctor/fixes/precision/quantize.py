@@ -41,8 +41,9 @@ _LEAST_SAVING = 0.02
 _STEP_WEIGHT = 2
 """A decoder's step counts so many times as much as its prompt."""
 _NOTHING_TO_QUANTIZE = (
-    "The main graph has no MatMul, Gemm or Conv with float32 weights. If it is quantized "
-    "already, start from the float model; if it is float16, add `--float32`."
+    "The main graph has no layer with float32 weights that its opset can quantize: MatMul and Gemm "
+    "need 11, and Conv 13. If it is quantized already, start from the float model; if it is "
+    "float16, add `--float32`."
 )
 
 

@@ -56,7 +56,8 @@ def _noise(exact: Outputs, actual: Outputs, outputs: Sequence[OutputError]) -> f
             worst = max(worst, float(np.mean(old != new)) ** 2 if old.size else 0)
             continue
         cuts = [
-            (slice(None),) * part.axis + (slice(part.start, part.stop),) for part in output.parts
+            (slice(None),) * part.axis + (part.indices or slice(part.start, part.stop),)
+            for part in output.parts
         ]
         for before, after in [(old[cut], new[cut]) for cut in cuts] or [(old, new)]:
             with np.errstate(all="ignore"):

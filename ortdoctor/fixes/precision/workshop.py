@@ -6,6 +6,7 @@ from contextlib import suppress
 from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Editor
 from ortdoctor.edit.opset.convert import convert_opset
+from ortdoctor.edit.plain import drop_weights_from_inputs
 from ortdoctor.edit.refusal import Refusal
 from ortdoctor.edit.versions import opset_of
 from ortdoctor.fixes.fix import Draft, Job
@@ -23,8 +24,9 @@ _OPSETS = {"packed": 11, "product": 11, "conv": 13}
 class Workshop:
     def __init__(self, job: Job, model: Skeleton) -> None:
         self._job, draft = job, Draft(job, model)
+        drop_weights_from_inputs(draft.edit())
         needed = max((_OPSETS[layer.kind] for layer in layers_of(draft.edit())), default=0)
-        if opset_of(model.proto) < needed:
+        if opset_of(model.proto) < needed and "opset" not in job.asked:
             draft = self._at_opset(needed, model) or draft
         # A normalization that is left between two quantized layers would run in float.
         fold_into_layers(Editor(draft.edit()), also_what_ort_folds=True)
@@ -36,7 +38,8 @@ class Workshop:
 
     def _at_opset(self, opset: int, model: Skeleton) -> Draft | None:
         with suppress(Refusal):
-            convert_opset((draft := Draft(self._job, model)).edit(), opset)
+            drop_weights_from_inputs((draft := Draft(self._job, model)).edit())
+            convert_opset(draft.edit(), opset)
             return draft
         return None
 

@@ -37,8 +37,8 @@ _REASONS: dict[Reason, re.Pattern[str]] = {
 # The surest first: the field of a report's form, and then any mention.
 _VERSIONS = (
     re.compile(
-        r"(?:ONNX Runtime Version(?: or Commit ID)?|Current ORT Version is|onnxruntime\.__version__)"
-        r"[\s:*]{1,24}"
+        r"(?:ONNX Runtime Version(?: or Commit ID)?|Current ORT Version is"
+        r"|onnxruntime\.__version__)[\s:*]{1,24}"
         r"(?:[a-z-]{0,24}[ =-]{1,2})?v?(1\.\d\d?\.\d\d?)\b",
         re.IGNORECASE,
     ),

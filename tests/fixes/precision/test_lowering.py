@@ -31,7 +31,7 @@ def int8_wins(monkeypatch):
 def lowered(model, folder, shape, count=24, scale=1, **options):
     (samples := folder / "samples").mkdir()
     for seed in range(count):
-        np.savez(samples / f"{seed:02}.npz", x=noise(*shape, seed=seed, scale=scale))
+        np.savez(samples / f"{seed:02}.npz", x=noise(*shape, seed=seed, scale=scale) + 0)
     output = folder / "out.onnx"
     options = {"providers": "cpu", "rewrites": False, "inputs": samples if count else ()} | options
     report = fix(save(model, folder), output, **options)
@@ -140,3 +140,26 @@ def test_float16_on_made_up_inputs_is_not_called_close(tmp_path):
     report, result = lowered(normalization(), tmp_path, (), count=0, float16=True)
     assert result is not None
     assert report.fix.proof.verdict == "inconclusive"
+
+
+def test_float16_leaves_arithmetic_on_sizes_alone(tmp_path):
+    text = """g (float[1,t] x) => (float[1,u] y) {
+        s = Shape<start=1>(x)  f = Cast<to=1>(s)  m = Mul(f, tenth)  l = Floor(m)  n = Cast<to=7>(l)
+        r = Relu(x)  y = Slice(r, zero, n, one) }"""
+    model = parse(text, tenth=np.float32(0.1), zero=[0], one=[1])
+    _, result = lowered(model, tmp_path, (1, 105), count=4, float16=True)
+    assert run(result, {"x": noise(1, 640)})["y"].shape == (1, 64)
+
+
+@pytest.mark.parametrize(("scale", "cause"), [(0, "and has 1"), (np.nan, "holds NaN")])
+def test_samples_that_are_copies_or_hold_nan_are_refused(tmp_path, scale, cause):
+    with pytest.raises(OrtDoctorError, match=cause):
+        lowered(perceptron(), tmp_path, (1, 64), count=5, scale=scale, quantize=True)
+
+
+def test_an_opset_that_was_asked_for_stays(tmp_path):
+    model = parse(
+        "g (float[1,8,9,9] x) => (float[1,8,9,9] y) { y = Conv(x, w) }", w=noise(8, 8, 1, 1)
+    )
+    report, _ = lowered(model, tmp_path, (1, 8, 9, 9), count=4, quantize=True, opset=11)
+    assert "Conv 13" in report.verdict
