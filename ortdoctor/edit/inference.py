@@ -116,6 +116,11 @@ class _Inference:
             return [target]
         if is_op(node, "Slice") and len(node.inputs) > 1 and shape is not None:
             return [self._sliced(node, shape, next(iter(by_onnx), None))]
+        if is_op(node, *_POOLS) and node.attributes.get_int("ceil_mode") and shape:
+            # Where the window is larger than the input, ORT's size is not onnx's.
+            sizes = zip(shape[2:], node.attributes.get_ints("kernel_shape", []), strict=False)
+            if any(isinstance(n, int) and n < window for n, window in sizes):
+                return [[*shape[:2], *[None] * len(shape[2:])]]
         if is_op(node, "Einsum"):  # onnx passes over its broadcasting.
             return [
                 found and [n if n != 1 else None for n in _numbers_only(found) or ()]

@@ -29,6 +29,9 @@ def is_weight(graph: Graph, name: str, steps: int = _MOST_STEPS) -> bool:
         for position, read in enumerate(node.inputs)
         if read == name
     ]
+    value = graph.value(name)
+    if not uses and value.element_count == 1 and (value.dtype or "").startswith("float"):
+        return False  # A setting that this export ignores, and that callers may still give.
     return name not in graph.outputs and all(_takes_a_weight(*use, steps) for use in uses)
 
 

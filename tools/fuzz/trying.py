@@ -22,6 +22,7 @@ from ortdoctor.fixes.fix import Draft, Job
 from ortdoctor.fixes.request import Request
 from ortdoctor.model.dimensions import free_dimensions
 from ortdoctor.model.skeleton import Skeleton
+from ortdoctor.model.walk import all_nodes
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.client import Worker
 from ortdoctor.ort.limits import limits_of
@@ -138,7 +139,7 @@ def _fault(original: Variant, result: Skeleton, cases: list[tuple[Feeds, Outputs
                 try:
                     outputs = session.outputs(feeds)
                 except OrtError as error:
-                    if _trusted_a_shared_name(error.failure, result.proto, feeds):
+                    if _is_orts_doing(error.failure, result.proto, feeds):
                         continue
                     raise
                 found = Reference(original, [feeds], [expected]).compare([outputs], FLOAT32)
@@ -156,6 +157,19 @@ def _is_rounding(expected: Outputs, actual: Outputs) -> bool:
         error.error < _ROUNDING and np.median(np.abs(expected[error.name])) > MASKED
         for error in errors
     )
+
+
+def _is_orts_doing(failure: Failure, proto: ModelProto, feeds: Feeds) -> bool:
+    """Loud failures that no transform can avoid. The proof refuses them."""
+    # With fixed sizes, ORT plans for a last window of a pool that its kernel leaves out.
+    rounds_up = any(
+        one.name == "ceil_mode" for n in all_nodes(proto.graph.node) for one in n.attribute
+    )
+    if rounds_up and "pre-allocated output" in failure.message:
+        return True
+    # Before opset 11, ORT lets pass more scales than there are axes, which ONNX forbids.
+    is_invalid = "Number of elements in scales" in failure.message
+    return is_invalid or _trusted_a_shared_name(failure, proto, feeds)
 
 
 def _trusted_a_shared_name(failure: Failure, proto: ModelProto, feeds: Feeds) -> bool:
