@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ortdoctor.providers.given_options import ProviderOptions, option_words, shareable
 from ortdoctor.providers.registry import DEFAULT_PROVIDERS
+from ortdoctor.schema.measurement import Deployment
 
 CHECK_BUDGET_S = 30.0
 FIX_BUDGET_S = 120.0
@@ -61,6 +63,29 @@ class Options:
     """The providers that the user named; empty when they named none."""
     static: bool = False
     budget_s: float = CHECK_BUDGET_S
+    threads: int | None = None
+    provider_options: ProviderOptions = field(default_factory=dict)
+
+    @property
+    def deployment(self) -> Deployment:
+        """As a report may hold it."""
+        options = {
+            provider: {key: shareable(key, value) for key, value in values.items()}
+            for provider, values in self.provider_options.items()
+        }
+        shortened = [
+            key
+            for provider, values in self.provider_options.items()
+            for key, value in values.items()
+            if options[provider][key] != value
+        ]
+        return Deployment(self.threads, options, shortened)
+
+    def session_flags(self) -> list[str]:
+        words = ["--threads", str(self.threads)] if self.threads else []
+        for option in option_words(self.deployment.provider_options):
+            words += ["--provider-option", option]
+        return words
 
     @property
     def reviewed_providers(self) -> tuple[str, ...]:
@@ -72,7 +97,7 @@ class Options:
         pairs += [("--ort", self.runtime.ort)] if self.runtime.ort else []
         pairs += [("--python", self.runtime.python.name)] if self.runtime.python else []
         pairs += [("--budget", f"{self.budget_s:g}")] if self.budget_s != default_budget_s else []
-        words = [word for pair in pairs for word in pair]
+        words = [word for pair in pairs for word in pair] + self.session_flags()
         static = ["--static"] if self.static else []
         files = self.workload.expected_files
         expected = [word for file in files for word in ("--expected", file.resolve().name)]

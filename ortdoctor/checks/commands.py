@@ -92,4 +92,4 @@ def _set_up(model: Model, evidence: Evidence, other_release: str = "") -> list[s
         flags += ["--python", runtime.python.name]
     for provider in evidence.options.providers:
         flags += ["--provider", provider]
-    return flags + runtime.library_flags()
+    return flags + evidence.options.session_flags() + runtime.library_flags()

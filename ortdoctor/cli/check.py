@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_check_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--static", action="store_true", help="run no inference")
     options.add_runtime_arguments(parser)
+    options.add_session_arguments(parser)
     options.add_workload_arguments(parser, CHECK_BUDGET_S)
     parser.add_argument(
         "--expected",

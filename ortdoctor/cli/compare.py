@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--python", action="append", type=Path, metavar="EXE", help="use this Python's runtime")
     options.add_setup_arguments(add)
     add_hash_argument(parser)
+    options.add_session_arguments(parser)
     options.add_workload_arguments(parser, COMPARE_BUDGET_S)
     add_output_arguments(parser)
 

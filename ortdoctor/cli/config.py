@@ -8,6 +8,12 @@ import msgspec
 
 from ortdoctor.checks.pages import page
 from ortdoctor.errors import OrtDoctorError
+from ortdoctor.providers.given_options import (
+    from_folder,
+    is_path,
+    option_words,
+    parse_provider_options,
+)
 from ortdoctor.providers.registry import parse_provider
 from ortdoctor.report.gate import FailOn
 from ortdoctor.text import decoded, read_bytes
@@ -18,6 +24,7 @@ _HINTS = {
     "fail-on": " Choose error, warning or never.",
     "ort": ' Put it in quotes, as in ort = "1.22".',
     "dim": ' Write it as dim = ["batch=1"].',
+    "provider-option": ' Write it as provider-option = ["cuda.device_id=1"].',
     "shape": ' Write it as shape = ["x=1,3,48,320"].',
 }
 
@@ -39,6 +46,8 @@ class Config(msgspec.Struct, rename="kebab"):
     no_install: bool | None = None
     python: str | None = None
     custom_ops: list[str] | str | None = None
+    threads: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
+    provider_option: list[str] | str | None = None
 
 
 def load_config(named: Path | None, start: Path) -> Config:
@@ -57,7 +66,13 @@ def load_config(named: Path | None, start: Path) -> Config:
                         f"{path} sets `{key}`, but a file that was merely found may not name a "
                         f"program to run. Use --{key}, or name the file with --config."
                     )
-                return _config(table, path)
+                config = _config(table, path)
+                if any(is_path(text.partition("=")[2]) for text in config.provider_option or ()):
+                    raise OrtDoctorError(
+                        f"{path} gives a provider a path, which can name a library to load. Use "
+                        "--provider-option, or name the file with --config."
+                    )
+                return config
         if (folder / ".git").exists():
             break
     return Config()
@@ -98,9 +113,22 @@ def _config(table: dict[str, Any], path: Path) -> Config:
         config.baseline = str(path.parent / config.baseline)
     libraries = [config.custom_ops] if isinstance(config.custom_ops, str) else config.custom_ops
     config.custom_ops = libraries and [str(path.parent / library) for library in libraries]
+    config.provider_option = _provider_options(config, path)
     if config.python and Path(config.python).name != config.python:
         config.python = str(path.parent / config.python)
     return config
+
+
+def _provider_options(config: Config, path: Path) -> list[str] | None:
+    """Each with its provider, since a flag may replace the providers that this file names."""
+    given = config.provider_option or []
+    named = list(map(parse_provider, split_names(config.provider)))
+    try:
+        options = parse_provider_options([given] if isinstance(given, str) else given, named)
+    except OrtDoctorError as error:
+        raise OrtDoctorError(f"{path}: {error}") from error
+    pairs = (text.partition("=") for text in option_words(options))
+    return [f"{key}={from_folder(value, path.parent)}" for key, _, value in pairs] or None
 
 
 def _check_names(config: Config, path: Path) -> None:

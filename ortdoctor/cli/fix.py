@@ -43,10 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--skip", action="append", metavar="FIX", help="leave out this default rewrite")
     add("--no-rewrites", action="store_true", help="leave out all of them")
     add("--allow-unproven", action="store_true", help="accept a fix whose proof is inconclusive")
-    add("--threads", type=int, metavar="N", help="race with this many threads (default: ORT's)")
     options.add_runtime_arguments(
         parser, releases="prove it on this release; repeat it for each that you ship"
     )
+    options.add_session_arguments(parser)
     options.add_workload_arguments(parser, FIX_BUDGET_S)
     add_output_arguments(parser, takes_o=False)
     parser.set_defaults(fail_on="never")  # The status says whether the fix was made.
@@ -70,7 +70,6 @@ def run(arguments: argparse.Namespace) -> int:
             allow_unproven=arguments.allow_unproven,
             rewrites=not arguments.no_rewrites,
             skip=split_names(arguments.skip),
-            threads=arguments.threads,
             quantize=arguments.quantize,
             float16=arguments.float16,
             max_error=arguments.max_error,

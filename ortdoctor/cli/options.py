@@ -88,6 +88,17 @@ def add_runtime_arguments(
     add_setup_arguments(add)
 
 
+def add_session_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("sessions, as you deploy them").add_argument
+    add("--threads", type=int, metavar="N", help="the threads of each session (default: ORT's)")
+    add(
+        "--provider-option",
+        action="append",
+        metavar="PROVIDER.KEY=VALUE",
+        help="such as coreml.ModelFormat=MLProgram; repeat it for each",
+    )
+
+
 def add_setup_arguments(add: Callable[..., object]) -> None:
     add(
         "--custom-ops",
@@ -133,6 +144,8 @@ def keywords(arguments: argparse.Namespace, model: Path) -> dict[str, Any]:
         "shapes": shapes,
         "dims": parse_dims(arguments.dim or []),
         "inputs": arguments.inputs or [],
+        "threads": arguments.threads,
+        "provider_options": arguments.provider_option or [],
         **({"budget": arguments.budget} if arguments.budget else {}),
     }
 

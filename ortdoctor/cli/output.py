@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ortdoctor.cli.delivery import Delivery
 
-_REPEATABLE = ("select", "ignore", "provider", "shape", "dim")
+_REPEATABLE = ("select", "ignore", "provider", "provider_option", "shape", "dim")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, *, takes_o: bool = True) -> None:

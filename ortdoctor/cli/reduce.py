@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_hash_argument(parser)
     add_config_argument(parser.add_argument)
     options.add_runtime_arguments(parser, releases="run this release; give two to compare them")
+    options.add_session_arguments(parser)
     options.add_workload_arguments(parser, FIX_BUDGET_S)
 
 

@@ -6,8 +6,11 @@ import shutil
 import sys
 from pathlib import Path
 
+from ortdoctor.providers.given_options import option_words, parse_provider_options
+from ortdoctor.providers.registry import parse_provider
 from ortdoctor.report.render.shell import Shell
 from ortdoctor.schema.report import Report
+from ortdoctor.words import split_names
 
 
 def terminal_shell(arguments: argparse.Namespace, source: Path, report: Report) -> Shell:
@@ -16,10 +19,18 @@ def terminal_shell(arguments: argparse.Namespace, source: Path, report: Report) 
     files = {
         "--inputs": [str(file) for file in getattr(arguments, "inputs", None) or ()],
         "--custom-ops": [str(file) for file in getattr(arguments, "custom_ops", None) or ()],
+        "--provider-option": _provider_options(arguments),
         "--baseline": [str(arguments.baseline)],
         "--python": [str(getattr(arguments, "python", None))],
     }
     return Shell(_program(), _model(arguments, source, report), files)
+
+
+def _provider_options(arguments: argparse.Namespace) -> list[str]:
+    """In the order of a report's commands, with their values in full."""
+    typed = getattr(arguments, "provider_option", None) or []
+    named = map(parse_provider, split_names(arguments.provider) if typed else [])
+    return option_words(parse_provider_options(typed, list(named)))
 
 
 def page_shell(terminal: Shell) -> Shell:

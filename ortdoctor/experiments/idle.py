@@ -20,7 +20,9 @@ def study_idling(bench: Bench, cpu: Run, core_count: int) -> Experiment[IdleStud
     def run(_: Budget) -> IdleStudy:
         return IdleStudy(_RUNS_PER_S, share(True), share(False))
 
-    if core_count < 2 or not _FASTEST_MS <= (cpu.median_ms or 0) <= _SLOWEST_MS:
+    if (bench.options.threads or core_count) < 2 or not _FASTEST_MS <= (
+        cpu.median_ms or 0
+    ) <= _SLOWEST_MS:
         return None
     cost = cost_s(cpu, sessions=2, runs=0) + 2 * _RUNS / _RUNS_PER_S
     return Experiment("CPU time between runs", run, cost_s=cost)

@@ -19,6 +19,7 @@ from ortdoctor.model.graph import Graph
 from ortdoctor.model.randomness import is_random
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import all_nodes
+from ortdoctor.options import Options
 from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.ort.saved_graphs import optimized_graph
 from ortdoctor.ort.session import Session
@@ -73,6 +74,7 @@ def race_options(
     room: Room,
 ) -> list[Experiment[Trial]]:
     """`like` is the provider's timed run, and `executed` the graph that it ran, if known."""
+    trials = [trial for trial in trials if not _is_settled(trial, bench.options)]
     races: list[tuple[Trial, Case | None]] = [(trial, None) for trial in trials]
     if other:  # The search mode that wins at one shape can lose badly when shapes change.
         searches = (trial for trial in trials if trial.option == "conv-search")
@@ -91,6 +93,16 @@ def race_options(
         )
         for trial, alternate in races
     ]
+
+
+def _is_settled(trial: Trial, options: Options) -> bool:
+    """The user has chosen this setting, and a race would not be of what they deploy."""
+    if trial.option == "threads":
+        return options.threads is not None
+    if trial.option == "spinning":
+        return options.threads == 1
+    given = options.provider_options.get(trial.config.provider, {})
+    return not given.keys().isdisjoint(trial.config.provider_options)
 
 
 def _race(

@@ -89,7 +89,7 @@ class Pipeline:
         self._other_releases = other_releases
         self._bench, self._request, self._known, self._budget = bench, request, known, budget
         self.job, self.workload = job_for(bench, request, loads=known.loads), bench.workload
-        config = SessionConfig(threads=request.threads).without(bench.cure)
+        config = SessionConfig().without(bench.cure)
         self.original = Variant(bench.worker, bench.file.skeleton, config, self.job.timeout_s)
         before = summary_of(self.original.model, known.placement)
         before.file_bytes = bench.facts.file_bytes

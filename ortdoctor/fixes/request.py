@@ -10,8 +10,6 @@ from ortdoctor.fixes.fix import Fix
 from ortdoctor.model.graph import Model
 from ortdoctor.options import FIX_MAX_ERROR
 
-_MAX_THREADS = 1024
-
 
 @dataclass(frozen=True)
 class Lowering:
@@ -53,15 +51,12 @@ class Request:
     rewrites: bool = True
     skip: frozenset[str] = frozenset()
     """The ids of default rewrites to leave out."""
-    threads: int | None = None
     lowering: Lowering | None = None
 
     def __post_init__(self) -> None:
         for option in OPTIONS:
             if option.name in self.asked and option.values:
                 _check_value(option.flag, self.asked[option.name], option.values)
-        if self.threads is not None:
-            _check_value("--threads", self.threads, range(1, _MAX_THREADS + 1))
         for fix in self.named_fixes:
             if self.lowering and fix.comes_last and fix.option:
                 raise OrtDoctorError(
@@ -96,8 +91,6 @@ class Request:
             words.append("--allow-unproven")
         if not self.rewrites:
             words.append("--no-rewrites")
-        if self.threads:
-            words += ["--threads", str(self.threads)]
         return words + [word for name in sorted(self.skip) for word in ("--skip", name)]
 
 

@@ -1,10 +1,12 @@
 """What is known of the machine, the runtime, and which of its providers really start."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from onnx import parser
 
+from ortdoctor.errors import OrtDoctorError
 from ortdoctor.machine.adapters import list_adapters
 from ortdoctor.machine.packages import find_installation
 from ortdoctor.machine.system import describe_machine
@@ -18,11 +20,13 @@ from ortdoctor.ort.worker.runtime import cuda_device, describe, plugin_device_ty
 from ortdoctor.providers.provider import Device, DeviceClues, Provider
 from ortdoctor.providers.registry import PROVIDERS, get_provider, provider_id
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
-from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.schema.measurement import Deployment, SessionConfig
 
 _IMPORT_TIMEOUT_S = 30
 _PROBE = '<ir_version: 8, opset_import: ["": 13]> probe (float[4] x) => (float[4] y) {y = Relu(x)}'
 _START_TIMEOUT_S = 60
+# What stands before the reason in ORT's message: a status, a C++ signature or a condition.
+_LAST_CLAUSE = re.compile(r" : |was false\. |\)(?: const)? (?=[A-Z])|\] ")
 # Azure's provider calls a remote service, and runs no nodes.
 _NOT_PROBED = ("cpu", "AzureExecutionProvider")
 
@@ -69,19 +73,47 @@ def _add_packages(environment: Environment, worker: Worker) -> None:
 def _probe_providers(worker: Worker, adapters: list[Adapter]) -> list[ProviderStatus]:
     """ORT lists a provider, and then runs on the CPU without raising."""
     listed = map(provider_id, worker.info.providers)
-    statuses = [_status(worker, name, adapters) for name in listed if name not in _NOT_PROBED]
+    statuses = [
+        _deployed_status(worker, name, adapters) for name in listed if name not in _NOT_PROBED
+    ]
     if any(status.starts for status in statuses):
         worker.restart()  # A started device would make the next session look quick to create.
     return statuses
 
 
-def _status(worker: Worker, provider: str, adapters: list[Adapter]) -> ProviderStatus:
+def _deployed_status(worker: Worker, provider: str, adapters: list[Adapter]) -> ProviderStatus:
+    """Raises OrtDoctorError if only the user's options keep the provider from starting."""
+
+    def status_with(options: dict[str, str]) -> ProviderStatus:
+        return _status(worker, provider, adapters, Deployment(None, {provider: options}))
+
+    given = worker.runtime.deployment.provider_options.get(provider, {})
+    status = status_with(given)
+    if status.starts or not given or not status_with({}).starts:
+        return status
+    # Some options need each other, so they are added one by one.
+    pairs = list(given.items())
+    count = next((n for n in range(1, len(pairs)) if not status_with(dict(pairs[:n])).starts), 0)
+    key, value = pairs[count - 1]
+    problem = status_with(dict(pairs[:count])).problem if count else status.problem
+    cause = _LAST_CLAUSE.split(problem.strip().splitlines()[0] if problem else "")[-1].strip(" .")
+    raise OrtDoctorError(
+        f"--provider-option: {get_provider(provider).label} in ORT {worker.info.ort_version} does "
+        f"not start with {key}={value}{f' ({cause})' if cause else ''}. Correct or remove it."
+    )
+
+
+def _status(
+    worker: Worker, provider: str, adapters: list[Adapter], deployment: Deployment
+) -> ProviderStatus:
     if not worker.process.alive:
         worker.restart()
     log_start = len(worker.process.log.read_bytes())
     probe, config = Skeleton(parser.parse_model(_PROBE), worker.scratch), SessionConfig(provider)
     try:
-        with Session(worker, probe, config, timeout_s=_START_TIMEOUT_S) as session:
+        with Session(
+            worker, probe, config, timeout_s=_START_TIMEOUT_S, deployment=deployment
+        ) as session:
             if provider in session.providers:
                 device, software = _device(worker, get_provider(provider), adapters)
                 return ProviderStatus(provider, True, device=device, software_device=software)

@@ -4,7 +4,7 @@ import importlib.util
 import re
 import shutil
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ from ortdoctor.machine.packages import holds_release, packages_in
 from ortdoctor.options import RuntimeOptions
 from ortdoctor.progress import Progress
 from ortdoctor.releases import OLDEST_RUNNABLE, numbers_of, release_of, release_text
+from ortdoctor.schema.measurement import Deployment
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Runtime:
     """A private runtime's folder, which takes the place of the Python's own packages."""
     custom_ops: tuple[Path, ...] = ()
     """Libraries that every session registers."""
+    deployment: Deployment = field(default_factory=Deployment, compare=False)
+    """What every session is given, unless it sets the same itself."""
 
 
 def locate_runtime(options: RuntimeOptions, progress: Progress) -> Runtime | None:

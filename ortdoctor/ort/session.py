@@ -16,7 +16,7 @@ from ortdoctor.ort.worker.creation import Settings
 from ortdoctor.ort.worker.values import pack, unpack
 from ortdoctor.progress import OutOfTime
 from ortdoctor.providers.registry import get_provider, provider_id
-from ortdoctor.schema.measurement import Failure, SessionConfig
+from ortdoctor.schema.measurement import Deployment, Failure, SessionConfig
 
 Feeds = Mapping[str, Any]
 """Arrays by input name; a list for a sequence, and a dict for a map. Never changed once made."""
@@ -41,6 +41,7 @@ class Session:
     """Raises WorkerError when ORT fails. `timeout_s` bounds the creation and each single run.
 
     A session that profiles, or saves its graph to `save_to`, must never be timed.
+    `deployment` takes the place of the runtime's own.
     """
 
     def __init__(
@@ -53,12 +54,15 @@ class Session:
         profile: bool = False,
         save_to: Path | None = None,
         log_optimizers: bool = False,
+        deployment: Deployment | None = None,
     ) -> None:
-        self.worker, self.config, self.timeout_s = worker, config or SessionConfig(), timeout_s
+        deployment = deployment or worker.runtime.deployment
+        self.worker, self.timeout_s = worker, timeout_s
+        self.config = (config or SessionConfig()).within(deployment)
         self._key = worker.next_number()
         self._fed: dict[int, Feeds] = {}
         settings = _settings(
-            self.config, worker.scratch_path("-profile") if profile else None, save_to
+            self.config, deployment, worker.scratch_path("-profile") if profile else None, save_to
         )
         settings["log_optimizers"] = log_optimizers
         settings["custom_ops"] = list(map(str, worker.runtime.custom_ops))
@@ -163,13 +167,18 @@ def _engine_folder(worker: Worker, source: Source, config: SessionConfig) -> Pat
     return worker.scratch / f"engines-{key[:16]}"
 
 
-def _settings(config: SessionConfig, profile_to: Path | None, save_to: Path | None) -> Settings:
+def _settings(
+    config: SessionConfig, deployment: Deployment, profile_to: Path | None, save_to: Path | None
+) -> Settings:
     provider = get_provider(config.provider)
     no_spinning = {} if config.spinning else {"session.intra_op.allow_spinning": "0"}
     return Settings(
         provider=provider.ort_name,
         provider_options=provider.default_options() | config.provider_options,
-        followed_by=list(provider.followed_by),
+        followed_by=[
+            (name, deployment.provider_options.get(provider_id(name), {}))
+            for name in provider.followed_by
+        ],
         uses_cuda_libraries=provider.uses_cuda_libraries,
         threads=config.threads or 0,
         optimization=config.optimization,

@@ -8,7 +8,13 @@ from pathlib import Path
 from ortdoctor.machine.libraries import dll_version
 from ortdoctor.machine.packages import Installation
 from ortdoctor.model.graph import Node
-from ortdoctor.providers.provider import Device, DeviceClues, Provider, attributes_set
+from ortdoctor.providers.provider import (
+    Device,
+    DeviceClues,
+    Provider,
+    attributes_set,
+    csharp_left_out,
+)
 from ortdoctor.schema.environment import Adapter, Environment, Library
 
 DIRECTML, SYSTEM_DIRECTML = "DirectML.dll", "DirectML.dll in System32"
@@ -74,6 +80,7 @@ class DirectMl(Provider):
         append = f"options.AppendExecutionProvider_DML({adapter if adapter.isdecimal() else 0});"
         return [
             "options.EnableMemoryPattern = false;",
+            *csharp_left_out(key for key in options if key != "device_id"),
             f"{append} // Adapter 0 is often the integrated GPU.",
         ]
 

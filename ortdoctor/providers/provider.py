@@ -1,7 +1,7 @@
 """What ortdoctor knows about an execution provider. Each default suits one that is unknown."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
@@ -146,7 +146,7 @@ class Provider:
 
     def csharp_set_up(self, options: Mapping[str, str]) -> list[str]:
         if self.csharp_call:
-            return [f"options.{self.csharp_call}();"]
+            return [*csharp_left_out(options), f"options.{self.csharp_call}();"]
         name = json.dumps(self.csharp_name or self.ort_name.removesuffix("ExecutionProvider"))
         return [f"options.AppendExecutionProvider({name}, {csharp_map(options)});"]
 
@@ -157,6 +157,10 @@ def csharp_map(options: Mapping[str, str]) -> str:
         f"[{json.dumps(key)}] = {json.dumps(value)}, " for key, value in options.items()
     )
     return f"new Dictionary<string, string> {{ {pairs}}}"
+
+
+def csharp_left_out(keys: Iterable[str]) -> list[str]:
+    return [f"// This call cannot take the option {json.dumps(key)}." for key in keys]
 
 
 def attributes_set(node: Node, *attributes: str) -> Iterator[str]:

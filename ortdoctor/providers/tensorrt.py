@@ -15,7 +15,6 @@ class TensorRt(Provider):
             "using var tensorRt = new OrtTensorRTProviderOptions();",
             *update,
             "options.AppendExecutionProvider_Tensorrt(tensorRt);",
-            "options.AppendExecutionProvider_CUDA(0);",
         ]
 
 

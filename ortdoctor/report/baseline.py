@@ -161,6 +161,9 @@ def _time_changes(old: Report, new: Report) -> Iterator[Change]:
     if not _machine(old) or _machine(old) != _machine(new):
         yield Change("Time", "another machine", "not compared", "neutral")
         return
+    if old.deployment != new.deployment:
+        yield Change("Time", "other threads or options", "not compared", "neutral")
+        return
     if not earlier.keys() & later.keys():
         yield Change("Time", "other input shapes", "not compared", "neutral")
     for key, after in later.items():

@@ -29,6 +29,7 @@ _FILE_SUFFIX = re.compile(
 )
 _AXIS = re.compile(r"(.+)(\[\d+\])", re.DOTALL)
 _ASSIGNMENT = re.compile(r"(.+)(=[\d,x]*)", re.DOTALL)
+_PROVIDER_OPTION = re.compile(r"(([\w-]+)\.[\w.-]+=)(.*)", re.DOTALL)
 _FLAG = re.compile(r"(--?[a-z][a-z\d-]*)(?:(=)(.*))?", re.DOTALL)
 _FIGURE = re.compile(r"[\d.]*(?:e-\d+)?|[\da-f]{8,64}(?:\.[\da-f]{8})?")
 # A page cuts a long text, which can leave a name without its closing quote.
@@ -120,6 +121,9 @@ class _Redactor:
     def _argument(self, text: str) -> str:
         if text in self._files:
             return self._name(text)
+        option = _PROVIDER_OPTION.fullmatch(text)
+        if option and option[2] in PROVIDERS and option[1][:-1] not in self._names:
+            return option[1] + self._argument(option[3])
         pair, flag = _ASSIGNMENT.fullmatch(text), _FLAG.fullmatch(text)
         if pair and (not flag or pair[1] in self._names):
             return self._name(pair[1]) + pair[2]

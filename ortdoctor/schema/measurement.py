@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from ortdoctor.schema.base import Foreign, Name, Operator, Prose, Record, Shapes
+from ortdoctor.schema.base import Argument, Foreign, Name, Operator, Prose, Record, Shapes
 
 OptimizationLevel = Literal["disabled", "basic", "extended", "all"]
 
@@ -29,6 +29,16 @@ class Scenario(Record):
     """The one value that ortdoctor chose for a whole input, such as a sample rate."""
 
 
+class Deployment(Record):
+    """What `--threads` and `--provider-option` set for every session."""
+
+    threads: int | None = None
+    provider_options: dict[str, dict[str, Argument]] = {}
+    """By provider, then by key. A report holds a file by its name alone, and no secret."""
+    shortened: list[str] = []
+    """The keys whose values a report does not hold in full."""
+
+
 class SessionConfig(Record, omit_defaults=True):
     """How a session is set up and called. The defaults are ORT's."""
 
@@ -47,6 +57,12 @@ class SessionConfig(Record, omit_defaults=True):
     """For add_session_config_entry."""
     disabled_optimizers: list[str] = []
     """ORT's own names for them, such as "ConstantFolding"."""
+
+    def within(self, deployment: Deployment) -> "SessionConfig":
+        """With the user's settings, wherever it has none of its own."""
+        options = deployment.provider_options.get(self.provider, {}) | self.provider_options
+        threads = self.threads or deployment.threads
+        return msgspec.structs.replace(self, threads=threads, provider_options=options)
 
     def without(self, cure: "SessionConfig | None") -> "SessionConfig":
         """Less the optimizations that `cure` turns off for the same provider."""

@@ -12,7 +12,7 @@ from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.finding import Finding, NotChecked
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.log import LoggedSession
-from ortdoctor.schema.measurement import Measurements, Run
+from ortdoctor.schema.measurement import Deployment, Measurements, Run
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import NodeRow, Placement
@@ -40,6 +40,7 @@ class Report(Record, kw_only=True):
     """Those of them that the user asked for."""
     custom_ops: list[Name] = []
     """The libraries that every session registered, by their file names."""
+    deployment: Deployment = msgspec.field(default_factory=Deployment)
     model: ModelFacts | None = None
     findings: list[Finding] = []
     """The most important first."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.options import Options, RuntimeOptions, WorkloadOptions
 from ortdoctor.ort.locate import check_release
+from ortdoctor.providers.given_options import ProviderOptions, from_folder, parse_provider_options
 from ortdoctor.providers.registry import parse_provider
 from ortdoctor.releases import numbers_of
 from ortdoctor.words import split_names
@@ -17,6 +18,10 @@ from ortdoctor.words import split_names
 PathLike = str | os.PathLike[str]
 InputShapes = Mapping[str, Sequence[int]]
 Dims = Mapping[str, int]
+GivenOptions = str | Iterable[str] | Mapping[str, object]
+"""As the flag spells them, or as {"coreml": {"ModelFormat": "MLProgram"}}."""
+
+_MAX_THREADS = 1024
 
 
 def make_options(
@@ -32,7 +37,15 @@ def make_options(
     static: bool = False,
     custom_ops: PathLike | Sequence[PathLike] = (),
     expected: PathLike | Sequence[PathLike] = (),
+    threads: int | None = None,
+    provider_options: GivenOptions = (),
 ) -> Options:
+    if threads is not None and (
+        isinstance(threads, bool) or threads not in range(1, _MAX_THREADS + 1)
+    ):
+        raise OrtDoctorError(
+            f"--threads takes a number from 1 to {_MAX_THREADS}. Leave it out for ORT's default."
+        )
     if not isinstance(budget, int | float) or not 0 < budget < math.inf:
         raise OrtDoctorError(f"The budget must be a number of seconds above 0, not {budget!r}.")
     if not isinstance(ort, str | None):  # As a number, 1.20 would read as 1.2.
@@ -63,7 +76,27 @@ def make_options(
         known,
         static,
         budget,
+        int(threads) if threads else None,
+        {
+            provider: {key: from_folder(value, Path()) for key, value in values.items()}
+            for provider, values in provider_options_of(provider_options, known).items()
+        },
     )
+
+
+def provider_options_of(given: GivenOptions | None, providers: Iterable[str]) -> ProviderOptions:
+    with _expecting('`provider_options` takes a mapping such as {"cuda": {"device_id": 1}}.'):
+        texts = _spelt_out(given) if isinstance(given, Mapping) else given or []
+        named = list(map(parse_provider, providers))
+        return parse_provider_options([texts] if isinstance(texts, str) else texts, named)
+
+
+def _spelt_out(options: Mapping[str, object]) -> Iterator[str]:
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{text}" for text in _spelt_out(value))
+        else:
+            yield f"{key}={value}"
 
 
 def releases_of(given: str | Sequence[str] | None) -> list[str]:

@@ -12,7 +12,15 @@ from ortdoctor.options import COMPARE_BUDGET_S, DEFAULT_MAX_ERROR, Options, Work
 from ortdoctor.progress import Progress
 from ortdoctor.schema.report import Report
 from ortdoctor.words import split_names
-from ortdoctor.workflows.arguments import Dims, InputShapes, PathLike, make_options, path_of
+from ortdoctor.workflows.arguments import (
+    Dims,
+    GivenOptions,
+    InputShapes,
+    PathLike,
+    make_options,
+    path_of,
+    provider_options_of,
+)
 from ortdoctor.workflows.examine import examine
 from ortdoctor.workflows.reporting import build_report, model_names
 from ortdoctor.workflows.scheduler import Scheduler
@@ -33,6 +41,8 @@ def compare(
     inputs: PathLike | Sequence[PathLike] = (),
     custom_ops: PathLike | Sequence[PathLike] = (),
     budget: float = COMPARE_BUDGET_S,
+    threads: int | None = None,
+    provider_options: GivenOptions = (),
     _progress: Progress | None = None,
 ) -> Report:
     """Compare model `b` with model `a`. The result is in the report's `comparison`.
@@ -61,6 +71,8 @@ def compare(
             inputs=inputs,
             custom_ops=custom_ops,
             budget=budget,
+            threads=threads,
+            provider_options=provider_options_of(provider_options, names),
         )
         for provider, release, executable in runtimes
     )

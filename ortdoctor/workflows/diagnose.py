@@ -8,7 +8,14 @@ from ortdoctor.options import CHECK_BUDGET_S
 from ortdoctor.progress import Progress
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.report import Report
-from ortdoctor.workflows.arguments import Dims, InputShapes, PathLike, make_options, path_of
+from ortdoctor.workflows.arguments import (
+    Dims,
+    GivenOptions,
+    InputShapes,
+    PathLike,
+    make_options,
+    path_of,
+)
 from ortdoctor.workflows.examine import Examination, examine
 from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
@@ -28,6 +35,8 @@ def diagnose(
     expected: PathLike | Sequence[PathLike] = (),
     budget: float = CHECK_BUDGET_S,
     custom_ops: PathLike | Sequence[PathLike] = (),
+    threads: int | None = None,
+    provider_options: GivenOptions = (),
     _progress: Progress | None = None,
 ) -> Report:
     """Examine a model file. The arguments mean what the flags of the same names do.
@@ -48,7 +57,11 @@ def diagnose(
         budget=budget,
         custom_ops=custom_ops,
         static=static,
+        threads=threads,
+        provider_options=provider_options,
     )
+    # Whoever gives a provider's options deploys there.
+    options = replace(options, providers=options.providers or tuple(options.provider_options))
     scheduler = Scheduler(_progress or Progress())
     with examine(path_of(model, "model"), options, scheduler) as found:
         if reason := _reason_not_to_run(found):

@@ -21,7 +21,7 @@ from ortdoctor.progress import Progress
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.releases import NEWEST_KNOWN, Limits, known_limits, release_of, release_text
 from ortdoctor.schema.environment import Environment
-from ortdoctor.schema.measurement import Failure, Measurements
+from ortdoctor.schema.measurement import Deployment, Failure, Measurements
 from ortdoctor.workflows.arguments import check_spelling
 from ortdoctor.workflows.scheduler import Scheduler
 
@@ -91,7 +91,8 @@ def examine(path: Path, options: Options, scheduler: Scheduler) -> Iterator[Exam
 @contextmanager
 def started_worker(options: Options, progress: Progress) -> Iterator[Worker | None]:
     if runtime := locate_runtime(options.runtime, progress):
-        with Worker(runtime) as worker:
+        given = {name: dict(values) for name, values in options.provider_options.items()}
+        with Worker(replace(runtime, deployment=Deployment(options.threads, given))) as worker:
             _check_libraries(worker)
             yield worker
     else:

@@ -26,6 +26,7 @@ from ortdoctor.schema.measurement import OptimizationLevel, Run
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.arguments import (
     Dims,
+    GivenOptions,
     InputShapes,
     PathLike,
     check_spelling,
@@ -73,6 +74,7 @@ def fix(
     max_error: float | None = None,
     min_agreement: float | None = None,
     custom_ops: PathLike | Sequence[PathLike] = (),
+    provider_options: GivenOptions = (),
     _progress: Progress | None = None,
     **other_fixes: Any,
 ) -> Report:
@@ -93,6 +95,8 @@ def fix(
         inputs=inputs,
         budget=budget,
         custom_ops=custom_ops,
+        threads=threads,
+        provider_options=provider_options,
     )
     named: dict[str, object] = {
         "freeze": freeze,
@@ -104,7 +108,7 @@ def fix(
     named |= {"save_optimized": save_optimized, **other_fixes}
     skipped = frozenset([skip] if isinstance(skip, str) else skip)
     lowering = lowering_of(quantize, float16, max_error, min_agreement)
-    request = Request(given_options(named), allow_unproven, rewrites, skipped, threads, lowering)
+    request = Request(given_options(named), allow_unproven, rewrites, skipped, lowering)
     source, target = path_of(model, "model"), path_of(output, "output")
     scheduler = Scheduler(_progress or Progress())
     check_output(target, [source, *options.workload.input_files])

@@ -179,6 +179,7 @@ def _write(
         fault.variant.config,
         found.environment,
         [library.name for library in found.options.runtime.custom_ops if is_custom],
+        found.options.deployment,
         file=model.name,
         inputs=inputs.name,
         expected=expected.name,

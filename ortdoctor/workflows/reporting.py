@@ -20,6 +20,7 @@ from ortdoctor.workflows.nodes import node_table, with_costs
 from ortdoctor.workflows.scheduler import Scheduler
 
 _LAUNCH_TIMES = "ORT's profile times the launch of each. The wait shows in the next copy."
+_UNSEEN = "The provider did not run here, so ONNX Runtime has not accepted or refused them."
 
 
 def build_report(
@@ -38,6 +39,10 @@ def build_report(
     for profile in evidence.measurements.profiles:
         if (provider := get_provider(profile.provider)).queues_kernels:
             scheduler.skip(f"Each kernel's time on {provider.label}", _LAUNCH_TIMES, provider.id)
+    statuses = evidence.environment.providers if evidence.environment else []
+    for name in evidence.options.provider_options:
+        if kind == "check" and not any(one.provider == name and one.starts for one in statuses):
+            scheduler.skip(f"The options for {get_provider(name).label}", _UNSEEN, name)
     for race in _races(evidence):
         race.busy = evidence.measurements.disturbed
     report = Report(
@@ -51,6 +56,7 @@ def build_report(
         providers=list(dict.fromkeys([*asked, *seen])),
         named_providers=list(evidence.options.providers),
         custom_ops=[library.name for library in evidence.options.runtime.custom_ops],
+        deployment=evidence.options.deployment,
         model=evidence.model.facts if evidence.model else None,
         findings=judge(judged or evidence, only=COMPARISON_RULE if kind == "compare" else None),
         not_checked=scheduler.not_checked,

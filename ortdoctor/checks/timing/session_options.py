@@ -22,11 +22,14 @@ def thread_settings(_: Model, evidence: Evidence) -> Iterator[Observation]:
     trials = [found.best_trial("threads"), found.best_trial("spinning")]
     best = max(filter(None, trials), key=lambda trial: trial.gain, default=None)
     won = best if best and best.gain >= _WORTHWHILE_GAIN and not found.disturbed else None
-    if machine and machine.usable_cores < machine.physical_cores:
+    given = evidence.options.threads
+    if machine and max(1, machine.usable_cores) < (given or machine.physical_cores):
         usable = max(1, int(machine.usable_cores))
+        started = f"ONNX Runtime starts a thread for each of {machine.physical_cores} cores"
+        if given:
+            started = f"`--threads` asks for {given} cores"
         yield Observation(
-            f"ONNX Runtime starts a thread for each of {machine.physical_cores} cores, but this "
-            f"process may use only {machine.usable_cores:g}.",
+            f"{started}, but this process may use only {machine.usable_cores:g}.",
             basis="measured" if won else "static",
             severity="warning" if won else None,
             provider="cpu",

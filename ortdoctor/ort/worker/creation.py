@@ -23,7 +23,7 @@ class Settings(TypedDict):
 
     provider: str
     provider_options: dict[str, str]
-    followed_by: list[str]
+    followed_by: list[tuple[str, dict[str, str]]]
     uses_cuda_libraries: bool
     threads: int
     optimization: str

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import jinja2
 
 from ortdoctor.bundled import TEMPLATES
-from ortdoctor.providers.registry import get_provider
+from ortdoctor.providers.registry import get_provider, provider_id
 from ortdoctor.report.render.phrases import written_fix
 from ortdoctor.schema.environment import Environment
-from ortdoctor.schema.measurement import Scenario, SessionConfig
+from ortdoctor.schema.measurement import Deployment, Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.report import Report
 
@@ -63,7 +63,8 @@ def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
 def session_code(report: Report, config: SessionConfig) -> Code:
     for cause in filter(None, (diagnosis.optimizer for diagnosis in report.diagnoses)):
         config = config.without(cause.config)
-    values = _set_up_values(config, report.environment, report.custom_ops) | {
+    config = config.within(report.deployment)
+    values = _set_up_values(config, report.environment, report.custom_ops, report.deployment) | {
         "file": model_file(report),
         "outputs": report.model.outputs if report.model else [],
         "warm_ups": _warm_ups(report, config),
@@ -76,23 +77,35 @@ def session_code(report: Report, config: SessionConfig) -> Code:
 
 
 def reproducer(
-    config: SessionConfig, environment: Environment, libraries: list[str], **values: object
+    config: SessionConfig,
+    environment: Environment,
+    libraries: list[str],
+    deployment: Deployment,
+    **values: object,
 ) -> str:
     """The script that goes with a reduced model. `values` are its template's."""
     template = _templates().get_template("reproducer.py.j2")
-    return template.render(_set_up_values(config, environment, libraries) | values)
+    return template.render(
+        _set_up_values(config.within(deployment), environment, libraries, deployment) | values
+    )
 
 
 def _set_up_values(
-    config: SessionConfig, environment: Environment | None, libraries: list[str]
+    config: SessionConfig,
+    environment: Environment | None,
+    libraries: list[str],
+    deployment: Deployment,
 ) -> dict[str, object]:
     packages = environment.packages if environment else {}
     plugin = f"onnxruntime-ep-{config.provider}"
     provider = get_provider(config.provider)
     options = provider.cache_options(_ENGINE_FOLDER) | config.provider_options
     same_device = provider.csharp_options(environment) if environment else {}
+    followers = [get_provider(provider_id(name)) for name in provider.followed_by]
     return {
         "config": config,
+        "followers": [(one, deployment.provider_options.get(one.id, {})) for one in followers],
+        "shortened": [key for key in deployment.shortened if key in options],
         "provider": provider,
         "options": options,
         "csharp_options": same_device | options,

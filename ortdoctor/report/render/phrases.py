@@ -8,13 +8,14 @@ from itertools import groupby, zip_longest
 
 from msgspec.structs import astuple
 
+from ortdoctor.providers.given_options import option_words
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.releases import release_of, release_text
 from ortdoctor.schema.base import Dimension, Shapes
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
 from ortdoctor.schema.finding import SEVERITIES, Finding
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
-from ortdoctor.schema.measurement import Failure, Speedup
+from ortdoctor.schema.measurement import Deployment, Failure, Speedup
 from ortdoctor.schema.placement import ReleasePlacement
 from ortdoctor.schema.report import Report
 from ortdoctor.words import (
@@ -64,14 +65,19 @@ def subject(report: Report) -> str:
 def headline_facts(report: Report) -> list[str]:
     facts: list[str] = []
     if report.comparison:  # Each side's card has its own.
-        return facts
+        return _as_deployed(report.deployment)
     if model := report.model:
         facts += [counted(model.node_count, "node"), size(model.file_bytes)]
         if opset := model.opsets.get("ai.onnx"):
             facts.append(f"opset {opset}")
     if report.ort_version:
         facts.append(f"ONNX Runtime {report.ort_version}")
-    return facts
+    return facts + _as_deployed(report.deployment)
+
+
+def _as_deployed(deployment: Deployment) -> list[str]:
+    threads = [counted(deployment.threads, "thread")] if deployment.threads else []
+    return threads + [clipped(word, 80) for word in option_words(deployment.provider_options)]
 
 
 def severity_tally(report: Report) -> str:

@@ -1,17 +1,12 @@
 """The tables and the plot of a change of precision."""
 
-import math
-from typing import NamedTuple
-
 from ortdoctor.checks.outputs.wording import agreement
 from ortdoctor.report.render.comparison import Table, outputs_table, without_empty_columns
+from ortdoctor.report.render.line_chart import Chart, Point, Scale, Series, line_chart
 from ortdoctor.schema.measurement import Speedup
 from ortdoctor.schema.precision import Precision, Setting
 from ortdoctor.schema.report import Report
 from ortdoctor.words import counted, percent, quoted
-
-_LOWEST, _HIGHEST = -3, 0
-"""Powers of ten of the error."""
 
 
 def precision_tables(report: Report, most_rows: int = 200) -> list[Table]:
@@ -54,37 +49,24 @@ def _method(found: Precision) -> str:
     return f"{budget}. Calibrated on {used}, and judged on {found.held_out_count:,}."
 
 
-class Mark(NamedTuple):
-    """Places run from 0 to 1, rightwards and downwards."""
-
-    x: float
-    y: float
-    setting: Setting
-
-
-class SpeedPlot(NamedTuple):
-    marks: list[Mark]
-    errors: list[tuple[float, str]]
-    speeds: list[tuple[float, str]]
-    limit: float
-
-
-def speed_plot(found: Precision | None) -> SpeedPlot | None:
-    raced = [(one, one.speedup.ratio) for one in found.settings if one.speedup] if found else []
-    if not found or not raced:
+def speed_plot(found: Precision | None) -> Chart | None:
+    if not found:
         return None
-    step = (
-        0.5 if (fastest := max(1, *(ratio for _, ratio in raced))) < 4 else math.ceil(fastest / 6)
+    points = [
+        Point(
+            one.error_bound,
+            race.ratio,
+            one.title,
+            "Chosen" if one.chosen else "",
+            not one.within_budget,
+        )
+        for one in found.settings
+        if (race := one.speedup)
+    ]
+    return line_chart(
+        "The speed-up and the error of each setting; the table below has the figures",
+        [Series("", points, joined=False)],
+        Scale("Error, with the margin", percent, log=10, limit=found.max_error, span=(0.001, 1)),
+        Scale("Speed-up over the original", "{:g}x".format),
+        "Each dot is a model that was built. A hollow one is over the budget, which is dashed.",
     )
-    count = math.floor(fastest / step) + 1
-    return SpeedPlot(
-        [Mark(_x_of(one.error_bound), 1 - ratio / count / step, one) for one, ratio in raced],
-        [(_x_of(10**power), percent(10**power)) for power in range(_LOWEST, _HIGHEST + 1)],
-        [(1 - tick / count, f"{tick * step:g}x") for tick in range(count + 1)],
-        _x_of(found.max_error),
-    )
-
-
-def _x_of(error: float) -> float:
-    power = min(_HIGHEST, math.log10(max(error, 10**_LOWEST)))
-    return (power - _LOWEST) / (_HIGHEST - _LOWEST)

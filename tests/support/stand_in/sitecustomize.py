@@ -19,9 +19,11 @@ if "-c" in sys.orig_argv and "STAND_IN" in os.environ:
             self.last = None
             if self.name == NAME:
                 with open(os.environ["STAND_IN_LOG"], "a") as log:  # noqa: PTH123
-                    print(self.options, file=log)
+                    print(self.options, options.intra_op_num_threads, file=log)
                 if FAULT == "old-tf32" and "use_tf32" in self.options:
                     raise RuntimeError('Unknown provider option: "use_tf32".')
+                if "misspelt" in self.options:
+                    raise RuntimeError('Unknown provider option: "misspelt".')
             super().__init__(model, options, ["CPUExecutionProvider"], **keywords)
 
         def get_providers(self):
