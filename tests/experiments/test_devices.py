@@ -58,7 +58,8 @@ def test_a_provider_that_nobody_asked_for_sets_neither_headline_nor_status(check
     wrong, crashed = check("coreml", "wrong"), check("coreml", "crashes")
     assert [found["severity"] for found in findings(wrong, "provider-output-mismatch")] == ["note"]
     assert "the first run" in gaps(crashed)["Speed on CoreML"]
-    assert "CoreML" not in wrong["verdict"] + crashed["verdict"]
+    assert all(one["verdict"].startswith("No fault found") for one in (wrong, crashed))
+    assert "If you deploy on CoreML" in wrong["verdict"]
 
 
 def test_engines_are_built_only_on_request_and_then_kept(check, tmp_path):

@@ -97,9 +97,9 @@ def _doubts(task: Task, record: Precision) -> list[str]:
 
 def _proof(record: Precision, chosen: Setting, releases: list[str]) -> Proof:
     count = record.held_out_count
-    method = f"Compared on {counted(count, 'sample')} that had no part in the calibration."
+    method = "The error is that of samples that had no part in the calibration."
     if count == record.calibration_count == 1:
-        method = "Compared on one sample."
+        method = "The error is that of the one sample."
     if record.mode == "float16":
         method += " Each result was rounded to float16, as a GPU stores it. No GPU was used."
     verdict: Literal["close", "inconclusive"] = "close" if count else "inconclusive"

@@ -247,9 +247,8 @@ def proof_scope(proof: Proof | None) -> str:
         f"{quoted(label)} {low:,}" + (f" to {high:,}" if high > low else "")
         for label, (low, high) in proof.size_ranges.items()
     ]
-    tried = (
-        f"Compared on {counted(proof.case_count, 'case')} with ORT {listed(proof.ort_versions, 9)}"
-    )
+    cases = counted(proof.case_count, "sample" if proof.verdict == "close" else "case")
+    tried = f"Compared on {cases} with ORT {listed(proof.ort_versions, 9)}"
     return f"{tried}, at {listed(sizes, 6)}." if sizes else f"{tried}."
 
 

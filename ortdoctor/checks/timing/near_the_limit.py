@@ -1,0 +1,32 @@
+"""Says when the kernels take little more than their arithmetic and their bytes need."""
+
+from collections.abc import Iterator
+
+from ortdoctor.checks.evidence import Evidence
+from ortdoctor.checks.registry import Observation, model_rule
+from ortdoctor.checks.weighing import COSTLY_SHARE, cpu_profile
+from ortdoctor.model.graph import Model
+from ortdoctor.words import listed
+
+_NEAR = 1.7
+_MOSTLY = 0.8
+
+
+@model_rule("near-the-limit")
+def near_the_limit(_: Model, evidence: Evidence) -> Iterator[Observation]:
+    profile, fix = cpu_profile(evidence), evidence.fix
+    if profile is None or "cpu" not in evidence.providers or (fix and fix.status == "available"):
+        return
+    near = [
+        cost
+        for cost in profile.operators
+        if cost.floor_ms and cost.ms <= _NEAR * cost.floor_ms and cost.share >= COSTLY_SHARE / 3
+    ]
+    if (share := sum(cost.share for cost in near)) >= _MOSTLY and profile.kernel_ms >= 1:
+        tried = "no rewrite gained" if fix else "no kernel can be made much faster"
+        yield Observation(
+            f"{share:.0%} of the run is in {listed([cost.op_type for cost in near], 3)}, near what "
+            f"this CPU can multiply and move, and {tried}. Only less work or fewer bits will help.",
+            basis="measured",
+            provider="cpu",
+        )
