@@ -1,8 +1,9 @@
 """What the user asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ortdoctor.providers.given_options import ProviderOptions, option_words, shareable
 from ortdoctor.providers.registry import DEFAULT_PROVIDERS
@@ -39,6 +40,8 @@ class WorkloadOptions:
     """Each repeats the scenarios, with these sizes in place of `dims`."""
     expected_files: list[Path] = field(default_factory=list)
     """None, or one for each input file. Only `check` takes them, so `flags` leaves them out."""
+    upstream: Mapping[str, Any] = field(default_factory=dict)
+    """Arrays that the earlier parts of a pipeline gave for some inputs."""
 
     def flags(self) -> list[str]:
         pairs = [

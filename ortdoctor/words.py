@@ -57,6 +57,10 @@ def duration(ms: float) -> str:
     return f"{ms:.3g} ms" if ms >= 0.1 else f"{ms:.3f} ms"
 
 
+def rate(per_s: float) -> str:
+    return f"{per_s:,.0f}" if per_s >= 99.5 else f"{per_s:.3g}"
+
+
 def shape_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 

@@ -11,6 +11,7 @@ from ortdoctor.schema.causes import Diagnosis, SizeLimit
 from ortdoctor.schema.comparison import Comparison
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.fix import FixOutcome
+from ortdoctor.schema.generation import Generation, ModelPipeline
 from ortdoctor.schema.log import LoggedSession, LogMessage
 from ortdoctor.schema.measurement import Failure, Measurements, Run
 from ortdoctor.schema.outputs import OutputChecks
@@ -38,6 +39,8 @@ class Evidence:
     environment: Environment | None = None
     runs: list[Run] = field(default_factory=list)
     measurements: Measurements = field(default_factory=Measurements)
+    generation: Generation | None = None
+    pipelines: list[ModelPipeline] = field(default_factory=list)
     outputs: OutputChecks | None = None
     comparison: Comparison | None = None
     diagnoses: list[Diagnosis] = field(default_factory=list)

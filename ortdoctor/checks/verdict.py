@@ -8,7 +8,7 @@ from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
-from ortdoctor.words import QUOTED, continued, duration, listed
+from ortdoctor.words import QUOTED, continued, duration, listed, rate
 
 
 def verdict(report: Report, *, of_some_rules: bool = False) -> str:
@@ -120,7 +120,15 @@ def _of_this_cpu(report: Report) -> str:
     if median is None:
         return ""
     gain = _proven_gain(report)
-    return f"A run takes {duration(median)} on this CPU{f', and {gain}' if gain else ''}."
+    speed = _speed(report, median)
+    return f"{speed[0].upper()}{speed[1:]}{f', and {gain}' if gain else ''}."
+
+
+def _speed(report: Report, median_ms: float) -> str:
+    found = report.generation
+    if found and found.provider == "cpu" and found.tokens_per_s:
+        return f"it generates {rate(found.tokens_per_s)} tokens a second on this CPU"
+    return f"a run takes {duration(median_ms)} on this CPU"
 
 
 def _proven_gain(report: Report) -> str:
@@ -147,7 +155,7 @@ def _of_healthy_model(report: Report) -> str:
     gpus = f"its work {stays} on the GPU with {listed(list(fits))}" if fits else ""
     median = report.runs[0].median_ms if report.runs else None
     if median is not None:
-        timed = f"No fault found: a run takes {duration(median)} on this CPU"
+        timed = f"No fault found: {_speed(report, median)}"
         if failed := [provider_label(run.provider) for run in report.runs if run.went_wrong]:
             return f"{timed}. If you deploy on {listed(failed)}, note that it went wrong there."
         return f"{timed}, and {gpus}." if gpus else f"{timed}."

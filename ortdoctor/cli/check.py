@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,7 @@ from ortdoctor.options import CHECK_BUDGET_S
 
 if TYPE_CHECKING:
     from ortdoctor.schema.report import Report
+    from ortdoctor.workflows.pipelines import Pipelines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,8 +59,11 @@ def check_models(arguments: argparse.Namespace, paths: list[Path]) -> int:
     output = prepare_output(arguments, models, also_read=data, from_folder=folder)
     if not output.several:
         return output.deliver(_check(arguments, models[0]))
+    from ortdoctor.workflows.pipelines import Pipelines
+
     bugs: list[Exception] = []
-    status = output.deliver_all(_check_or_error(arguments, model, bugs) for model in models)
+    check = partial(_check, arguments, pipelines=Pipelines(models))
+    status = output.deliver_all(_check_or_error(check, model, bugs) for model in models)
     if bugs:
         raise bugs[0]
     return status
@@ -87,20 +93,24 @@ def _models_below(folder: Path) -> list[Path]:
     ]
 
 
-def _check(arguments: argparse.Namespace, model: Path) -> Report:
+def _check(
+    arguments: argparse.Namespace, model: Path, pipelines: Pipelines | None = None
+) -> Report:
     from ortdoctor.workflows.diagnose import diagnose
 
     keywords = options.keywords(arguments, model)
     keywords["expected"] = arguments.expected or []
     with terminal_progress() as progress:
-        return diagnose(model, static=arguments.static, _progress=progress, **keywords)
+        return diagnose(
+            model, static=arguments.static, _progress=progress, _pipelines=pipelines, **keywords
+        )
 
 
 def _check_or_error(
-    arguments: argparse.Namespace, model: Path, bugs: list[Exception]
+    check: Callable[[Path], Report], model: Path, bugs: list[Exception]
 ) -> Report | OrtDoctorError:
     try:
-        return _check(arguments, model)
+        return check(model)
     except OrtDoctorError as error:
         return error
     except Exception as error:  # It is raised once the other models have their reports.

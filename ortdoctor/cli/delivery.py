@@ -18,7 +18,7 @@ from ortdoctor.files import write_text
 from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.formats import render
 from ortdoctor.report.render.shell import Shell
-from ortdoctor.report.render.text import Screen
+from ortdoctor.report.render.text import Screen, render_pipelines
 from ortdoctor.report.stored import load_baselines
 from ortdoctor.schema.report import Report
 from ortdoctor.words import inert, split_names
@@ -59,6 +59,9 @@ class Delivery:
         entries = [self._deliver_one(index, result) for index, result in enumerate(results)]
         if self.several and self._format != "text":
             print_text(render(entries, self._format, Screen(), several=True), sys.stdout)
+        elif self.several:
+            reports = [entry.report for entry in entries if entry.report]
+            print_text(render_pipelines(reports, screen_for(Shell())), sys.stdout)
         if (to := self._destination) and to.whole:
             _write(to.whole, render(entries, to.kind, Screen(), several=True))
         statuses = {self._policy.exit_status(e.report) if e.report else BAD_INPUT for e in entries}

@@ -62,15 +62,20 @@ def record_profile(
 ) -> tuple[Profile, Trace]:
     """Run a profiling session a few times. `like` is the same provider's timed run."""
     finished = _run_profiled(bench, session, like, budget)
-    path = session.end_profiling()
-    with path.open("rb") as file:
-        trace = parse_trace(file.read(_MAX_TRACE_BYTES).decode(errors="replace"))
-    path.unlink()
+    trace = read_trace(session)
     trace.truncated |= not finished
     model = bench.workload.model
     profile = summarize(trace, model.graph, executed, model.modules, rates)
     profile.provider = like.provider
     return profile, trace
+
+
+def read_trace(session: Session) -> Trace:
+    path = session.end_profiling()
+    with path.open("rb") as file:
+        trace = parse_trace(file.read(_MAX_TRACE_BYTES).decode(errors="replace"))
+    path.unlink()
+    return trace
 
 
 def _run_profiled(bench: Bench, session: Session, run: Run, budget: Budget) -> bool:

@@ -12,6 +12,8 @@ from ortdoctor.model.skeleton import Skeleton
 _SIDE = 768
 _WIDE_SIDE = 2896
 """A square of 32 MB."""
+_UNCACHED_SIDE = 7168
+"""A square of 206 MB."""
 
 
 def measure_rates(bench: Bench) -> Rates:
@@ -27,6 +29,14 @@ def measure_rates(bench: Bench) -> Rates:
         2 * n**3 / _fastest_ms(bench, product, ones, ones) / 1e6,
         2 * 4 * wide**2 / _fastest_ms(bench, stream, row, row.T) / 1e6,
     )
+
+
+def measure_reading(bench: Bench) -> float:
+    """The gigabytes a second at which one row is multiplied by a weight that no cache holds."""
+    n = _UNCACHED_SIDE
+    text = f"""peak (float[1,{n}] x) => (float[1,{n}] y) {{
+        weight = ConstantOfShape<value = float[1] {{1}}>(w)  y = MatMul(x, weight) }}"""
+    return 4 * n**2 / _fastest_ms(bench, text, np.ones((1, n), np.float32), np.array([n, n])) / 1e6
 
 
 def _fastest_ms(bench: Bench, text: str, x: np.ndarray, weight: np.ndarray) -> float:

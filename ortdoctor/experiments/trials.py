@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ortdoctor.schema.measurement import Speedup
 from ortdoctor.comparing.metrics import OTHER_DEVICE
 from ortdoctor.comparing.race import RUNS_PER_RACE, race
 from ortdoctor.comparing.reference import Reference
@@ -29,6 +31,7 @@ from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.measurement import Failure, Measurements, Run, Scenario, SessionConfig, Trial
 from ortdoctor.schema.model import ModelFacts
+from ortdoctor.workload.modes import prompt_beside_step
 from ortdoctor.workload.workload import Case
 
 _RACE_S = 1.5
@@ -129,9 +132,19 @@ def _race(
             speedup = race(old, new, bench.feeds, turn, alternate_with=second)
             if speedup.verdict == "faster" and _changes_outputs(bench, default, old, new):
                 return replace(trial, failure=_OTHER_OUTPUTS)
-            return replace(trial, speedup=speedup)
+            on_prompt = None if alternate else _race_prompt(bench, old, new, budget)
+            return replace(trial, speedup=speedup, prompt_speedup=on_prompt)
     except WorkerError as error:
         return replace(trial, failure=error.failure)
+
+
+def _race_prompt(bench: Bench, old: Session, new: Session, budget: Budget) -> Speedup | None:
+    if prompt := prompt_beside_step(bench.workload):
+        feeds = bench.workload.feeds(prompt)
+        with suppress(OrtError):  # It may take one token at a time.
+            if budget.left and old.run(feeds).ms * RUNS_PER_RACE < 1000 * (budget.left + _RACE_S):
+                return race(old, new, feeds, budget.share(1, at_most=_RACE_S))
+    return None
 
 
 def _changes_outputs(bench: Bench, default: Variant, old: Session, new: Session) -> bool:

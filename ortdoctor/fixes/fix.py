@@ -15,7 +15,7 @@ from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
 from ortdoctor.releases import Limits
 from ortdoctor.schema.measurement import OptimizationLevel
-from ortdoctor.workload.workload import Case, Workload
+from ortdoctor.workload.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ class Fix:
     """It mends a graph that has no meaning, so its result stands in for the original."""
     expected: Callable[["Draft"], object] | None = None
     """For a fix that changes an output on request: the plainest edit of the original that does."""
-    raced_on: Callable[[Workload], Case] | None = None
+    for_prompts: bool = False
+    """Its gain is that on a decoder's prompt, and not on a step."""
     comes_last: bool = False
     """After the rewrites."""
     check_request: Callable[[Job], object] = lambda job: None

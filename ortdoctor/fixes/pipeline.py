@@ -5,8 +5,9 @@ that comes last is proven on top of that, and the whole is set against the origi
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 import msgspec
 
@@ -42,13 +43,14 @@ from ortdoctor.fixes.search.selection import Search, Winner
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
 from ortdoctor.ort.messages import meaning_of
-from ortdoctor.ort.process import WorkerError
+from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.ort.session import Feeds, load_failure
 from ortdoctor.placement.predict import predict
 from ortdoctor.progress import Budget, OutOfTime
 from ortdoctor.releases import release_of
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
-from ortdoctor.schema.measurement import SessionConfig
+from ortdoctor.schema.measurement import SessionConfig, Speedup
+from ortdoctor.workload.modes import prompt_beside_step
 
 _SEARCH_SHARE = 0.75
 """Of what is left, when the result must still be set against the original."""
@@ -139,6 +141,7 @@ class Pipeline:
             raise Refusal(found.step.reason)
         if found.model:
             outcome.proof, outcome.speedup = found.step.proof, found.step.speedup
+            outcome.step_speedup = outcome.prompt_speedup = None
             outcome.warnings = self._lasting_warnings if exact else outcome.warnings
             self._compare(found.model, None)
         outcome.inconclusive = False
@@ -170,10 +173,7 @@ class Pipeline:
             return None
         self.outcome.proof = proofs[0] if len(proofs) == 1 else self._overall(first, result, proofs)
         self._doubt_without_real_inputs()
-        special = [
-            self.workload.feeds(f.raced_on(self.workload)) for f in self.applied if f.raced_on
-        ]
-        self._compare(result, [*special, *reference.cases][0] if unraced else None)
+        self._compare(result, reference.cases[0] if unraced else None)
         return result
 
     def refuse(self, refusal: Refusal) -> None:
@@ -310,7 +310,9 @@ class Pipeline:
                 self._request.allow_unproven,
                 self._bench.options.providers,
             ),
-            Racer(self.original, prover.original.cases[: len(self.workload.cases)]),
+            Racer(
+                self.original, [*prover.original.cases[: len(self.workload.cases)], *self._prompts]
+            ),
             budget,
             progress,
             self._known.operator_shares,
@@ -326,8 +328,22 @@ class Pipeline:
         if winner := search.winner:
             self._kept_rewrites = list(winner.candidate.changes)
             self.outcome.speedup = winner.speedup
+            self._record_phases(winner.each_scenario)
             self.outcome.warnings += cautions(self._kept_rewrites)
         return winner
+
+    @cached_property
+    def _prompts(self) -> list[Feeds]:
+        """For a decoder whose scenarios are steps, a prompt that it takes."""
+        if self._known.loads and (case := prompt_beside_step(self.workload)):
+            with suppress(OrtError), self.original.open() as session:
+                session.run(feeds := self.workload.feeds(case))
+                return [feeds]
+        return []
+
+    def _record_phases(self, races: list[Speedup]) -> None:
+        if self._prompts:
+            self.outcome.step_speedup, self.outcome.prompt_speedup = races[0], races[-1]
 
     def _overall(self, first: Prover, result: Skeleton, proofs: list[Proof]) -> Proof:
         direct = first.prove(result, [*self.applied, *self._kept_rewrites])
@@ -357,9 +373,9 @@ class Pipeline:
         if race_on is not None:
             self._bench.progress.step("Racing against the original")
             budget = self._budget.share(1, at_most=_LAST_RACE_S)
-            [outcome.speedup] = Racer(self.original, [race_on]).race(
-                self.original.model, result, budget
-            )
+            racer = Racer(self.original, [race_on, *self._prompts])
+            self._record_phases(races := racer.race(self.original.model, result, budget))
+            outcome.speedup = races[-1 if any(fix.for_prompts for fix in self.applied) else 0]
         if outcome.speedup:
             record_race(outcome, outcome.speedup)
             if outcome.speedup.verdict == "slower":

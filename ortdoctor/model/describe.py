@@ -4,8 +4,11 @@ from collections import Counter
 
 from onnx import ValueInfoProto
 
+from ortdoctor.model.caches import growing_inputs, token_input
 from ortdoctor.model.convert import standard_domain, to_graph, typed_value
 from ortdoctor.model.convs import CONV_OPS, conv_kind, is_depthwise
+from ortdoctor.model.decoder_config import read_decoder_config
+from ortdoctor.model.decoders import find_decoder
 from ortdoctor.model.denormals import denormal_shares
 from ortdoctor.model.dimensions import fed_inputs, free_dimensions, with_labelled_dimensions
 from ortdoctor.model.file import ModelFile
@@ -53,7 +56,20 @@ def describe(file: ModelFile) -> Model:
         metadata={entry.key: _shortened(entry.value) for entry in proto.metadata_props},
     )
     denormals = {} if file.defects else denormal_shares(file)
-    return Model(facts, graph, file.defects, sources, denormals, recorded_modules(file.proto))
+    model = Model(facts, graph, file.defects, sources, denormals, recorded_modules(file.proto))
+    _add_decoder(model, file)
+    return model
+
+
+def _add_decoder(model: Model, file: ModelFile) -> None:
+    if (tokens := token_input(inputs := fed_inputs(file.proto))) is None:
+        return
+    growing = growing_inputs(file.proto, inputs)
+    if decoder := find_decoder(model.facts, model.graph, tokens.name, growing):
+        model.facts.decoder = decoder
+        model.config = config = read_decoder_config(file.path)
+        decoder.start_token, decoder.end_tokens = config.start_token, list(config.end_tokens)
+        decoder.max_tokens = config.max_tokens
 
 
 def _tensor_info(info: ValueInfoProto) -> TensorInfo:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
+from ortdoctor.model.caches import growing_inputs
 from ortdoctor.model.walk import all_graphs, copy_of
 from ortdoctor.schema.model import Axis, FreeDimension, ModelFacts, Role
 
@@ -32,13 +33,23 @@ def fed_inputs(model: ModelProto) -> list[ValueInfoProto]:
 def free_dimensions(model: ModelProto) -> list[FreeDimension]:
     """Axes that share a real name are one dimension. Each other free axis is its own."""
     found: dict[str, FreeDimension] = {}
-    for info in fed_inputs(model):
+    inputs = fed_inputs(model)
+    growing = {name: growth.axis for name, growth in growing_inputs(model, inputs).items()}
+    others = (info.type.tensor_type.shape.dim for info in inputs if info.name not in growing)
+    taken = {dim.dim_param for dims in others for dim in dims} if growing else set()
+    for info in inputs:
         dims = info.type.tensor_type.shape.dim
         sizes = [dim.dim_value if _spelling(dim) is None else None for dim in dims]
         for index, dim in enumerate(dims):
             if spelling := _spelling(dim):
                 label = dim.dim_param if spelling == "named" else f"{info.name}[{index}]"
                 role = _role(info.name, [d.dim_param for d in dims], sizes, index)
+                if growing.get(info.name) == index:
+                    role = "past"
+                    if label in taken:  # An exporter's slip: the cache is not as long as the ids.
+                        label, spelling = f"past {label}", "unnamed"
+                elif info.name in growing and index and role != "batch":
+                    role = "channels"  # The number of heads, or their size.
                 dimension = found.setdefault(label, FreeDimension(label, spelling, role, []))
                 dimension.axes.append(Axis(info.name, index))
     return list(found.values())
@@ -47,6 +58,11 @@ def free_dimensions(model: ModelProto) -> list[FreeDimension]:
 def has_growing_cache(facts: ModelFacts) -> bool:
     """A key-value cache has another length on every call, so its shapes cannot be fixed."""
     return any(dimension.role == "past" for dimension in facts.free_dimensions)
+
+
+def is_of_encoder(name: str) -> bool:
+    """For a decoder's input or output: it holds what the encoder saw, which does not grow."""
+    return bool(re.search("encoder|cross", name, re.I))
 
 
 def _spelling(dim: TensorShapeProto.Dimension) -> Literal["named", "unnamed", "?", "-1"] | None:
@@ -81,7 +97,8 @@ def _positional_role(name: str, sizes: list[int | None], index: int) -> Role:
     if index == 0:
         return "batch"
     if rank >= 4 and re.search("past|cache", name, re.I):
-        return "past" if index == rank - 2 else "other"
+        role: Role = "length" if is_of_encoder(name) else "past"
+        return role if index == rank - 2 else "other"
     if rank == 3 and index == 1 and sizes[0] and _is_recurrent_state(name, sizes[0]):
         return "batch"  # It is [layers, batch, hidden].
     if rank == 3 and re.search(r"(pixel|image|img)_?mask", name, re.I):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from ortdoctor.model.decoder_config import DecoderConfig
 from ortdoctor.schema.model import ModelFacts
 
 _BITS = {
@@ -167,3 +168,5 @@ class Model:
     """For each float32 weight with subnormal values, their share of a sample of it."""
     modules: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By node name, the modules that the exporter recorded outside the names."""
+    config: DecoderConfig = field(default_factory=DecoderConfig)
+    """For a decoder, what the configuration file beside it says."""

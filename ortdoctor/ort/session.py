@@ -11,8 +11,9 @@ from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Arguments, Reply, Worker
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.staging import needs_a_file, staged
-from ortdoctor.ort.worker import sessions
+from ortdoctor.ort.worker import generating, sessions
 from ortdoctor.ort.worker.creation import Settings
+from ortdoctor.ort.worker.generating import Generated, Wiring
 from ortdoctor.ort.worker.values import pack, unpack
 from ortdoctor.progress import OutOfTime
 from ortdoctor.providers.registry import get_provider, provider_id
@@ -114,6 +115,19 @@ class Session:
         """The share of one core that the process uses while it runs at this pace."""
         slot = self._slot(feeds, "timing")
         return self._remote(sessions.paced, "timing", count * period_s)(slot, count, period_s)
+
+    def generate(
+        self,
+        feeds: Feeds,
+        cached: int,
+        wiring: Wiring,
+        steps: int,
+        seconds: float,
+        stepper: "Session | None" = None,
+    ) -> Generated:
+        """One call on `feeds`, whose cache holds so many tokens, and then steps on `stepper`."""
+        call = self._remote(generating.generate, "generating", seconds)
+        return call((stepper or self)._key, pack(dict(feeds)), cached, wiring, steps, seconds)
 
     def run_at_most(self, feeds: Feeds, seconds: float) -> bool:
         """Run once, and return False if the run had to be stopped."""

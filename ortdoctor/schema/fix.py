@@ -77,3 +77,6 @@ class FixOutcome(Record):
     dropped_inputs: list[Name] = []
     """Weights that the original lists as inputs, and that can no longer be fed."""
     precision: Precision | None = None
+    step_speedup: Speedup | None = None
+    prompt_speedup: Speedup | None = None
+    """For a decoder that was raced on both. `speedup` is then one of the two."""

@@ -251,10 +251,14 @@ class Trial(Record):
     failure: Failure | None = None
     gained_operators: dict[Operator, int] = {}
     """Fused operators that only this set-up gets."""
+    prompt_speedup: Speedup | None = None
+    """For a decoder whose `speedup` is that of a step."""
 
     @property
     def gain(self) -> float:
-        """The ratio if the option won, and otherwise 1."""
+        """The ratio if the option won, and did not slow the prompt; otherwise 1."""
+        if self.prompt_speedup and self.prompt_speedup.verdict == "slower":
+            return 1.0
         return self.speedup.ratio if self.speedup and self.speedup.verdict == "faster" else 1.0
 
 

@@ -11,6 +11,7 @@ from ortdoctor.schema.comparison import Comparison
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.finding import Finding, NotChecked
 from ortdoctor.schema.fix import FixOutcome
+from ortdoctor.schema.generation import Generation, ModelPipeline
 from ortdoctor.schema.log import LoggedSession
 from ortdoctor.schema.measurement import Deployment, Measurements, Run
 from ortdoctor.schema.model import ModelFacts
@@ -53,6 +54,9 @@ class Report(Record, kw_only=True):
     runs: list[Run] = []
     """The first is the unchanged model on the CPU, with default options, less any that fail."""
     measurements: Measurements = msgspec.field(default_factory=Measurements)
+    generation: Generation | None = None
+    pipelines: list[ModelPipeline] = []
+    """Those that the model is a part of, if its folder was checked."""
     output_checks: OutputChecks | None = None
     """None if the outputs were not checked."""
     comparison: Comparison | None = None

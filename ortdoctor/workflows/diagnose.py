@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ortdoctor.checks.evidence import Evidence
 from ortdoctor.options import CHECK_BUDGET_S
 from ortdoctor.progress import Progress
+from ortdoctor.schema.generation import ModelPipeline
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.report import Report
 from ortdoctor.workflows.arguments import (
@@ -19,6 +20,9 @@ from ortdoctor.workflows.arguments import (
 from ortdoctor.workflows.examine import Examination, examine
 from ortdoctor.workflows.reporting import build_report
 from ortdoctor.workflows.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from ortdoctor.workflows.pipelines import Pipelines
 
 
 def diagnose(
@@ -38,6 +42,7 @@ def diagnose(
     threads: int | None = None,
     provider_options: GivenOptions = (),
     _progress: Progress | None = None,
+    _pipelines: "Pipelines | None" = None,
 ) -> Report:
     """Examine a model file. The arguments mean what the flags of the same names do.
 
@@ -63,14 +68,18 @@ def diagnose(
     # Whoever gives a provider's options deploys there.
     options = replace(options, providers=options.providers or tuple(options.provider_options))
     scheduler = Scheduler(_progress or Progress())
-    with examine(path_of(model, "model"), options, scheduler) as found:
+    path, pipelines = path_of(model, "model"), list[ModelPipeline]()
+    if _pipelines:
+        pipelines, options = _pipelines.join(path, options, scheduler.progress)
+    with examine(path, options, scheduler) as found:
+        unmeasured = replace(found.evidence(), pipelines=pipelines)
         if reason := _reason_not_to_run(found):
             found.list_unplaced(scheduler)
-            evidence = _unmeasured(found, reason, scheduler)
+            evidence = replace(unmeasured, runs=[_not_run(found, reason, scheduler)])
         else:
             from ortdoctor.workflows.measuring import measure  # Not for --static, which is quick.
 
-            evidence = measure(found.evidence(), found.start_measuring(scheduler), scheduler)
+            evidence = measure(unmeasured, found.start_measuring(scheduler), scheduler)
             found.list_unplaced(scheduler, evidence.placement)
     command = ["ortdoctor", found.model.facts.name, *options.flags(CHECK_BUDGET_S)]
     return build_report(evidence, scheduler, "check", command)
@@ -84,10 +93,9 @@ def _reason_not_to_run(found: Examination) -> str | None:
     return None if found.worker else "There is no runtime that works."
 
 
-def _unmeasured(found: Examination, reason: str, scheduler: Scheduler) -> Evidence:
+def _not_run(found: Examination, reason: str, scheduler: Scheduler) -> Run:
     failure = found.assessment.load_failure
     failed = not found.options.static and (failure or found.model.defects)
     scheduler.skip("Speed", reason)
     scheduler.complete &= failure is None or failure.kind == "error"
-    run = Run("cpu", "failed" if failed else "skipped", failure=failure, note=reason)
-    return replace(found.evidence(), runs=[run])
+    return Run("cpu", "failed" if failed else "skipped", failure=failure, note=reason)

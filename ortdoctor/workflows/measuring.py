@@ -38,6 +38,7 @@ from ortdoctor.schema.environment import ProviderStatus
 from ortdoctor.schema.measurement import Failure, Run
 from ortdoctor.workflows.checking_outputs import with_output_checks
 from ortdoctor.workflows.failing import find_cause, find_cause_on_device, is_worth_experiments
+from ortdoctor.workflows.generating import with_generation
 from ortdoctor.workflows.scheduler import Scheduler
 from ortdoctor.workload.workload import Case
 
@@ -134,6 +135,7 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     for profile in evidence.measurements.profiles:
         if profile.truncated:
             scheduler.skip("The whole profile", _TRUNCATED, profile.provider)
+    evidence = with_generation(evidence, bench, scheduler)
     evidence = with_output_checks(evidence, bench, scheduler)
     known = Known(evidence.placement, evidence.measurements.profiles)
     estimate = scheduler.run(estimate_quantization(bench, cpu, known), _ESTIMATE_SHARE)

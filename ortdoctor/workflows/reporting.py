@@ -64,6 +64,8 @@ def build_report(
         node_table=node_table(evidence),
         runs=evidence.runs,
         measurements=evidence.measurements,
+        generation=evidence.generation,
+        pipelines=evidence.pipelines,
         output_checks=evidence.outputs,
         comparison=evidence.comparison,
         diagnoses=evidence.diagnoses,
@@ -81,7 +83,10 @@ def build_report(
 def _races(evidence: Evidence) -> Iterator[Speedup]:
     races = [run.versus_cpu for run in evidence.runs]
     races += [trial.speedup for trial in evidence.measurements.trials]
+    races += [trial.prompt_speedup for trial in evidence.measurements.trials]
+    races += [evidence.generation.sharing_speedup] if evidence.generation else []
     if fix := evidence.fix:
+        races += [fix.step_speedup, fix.prompt_speedup]
         races += [fix.speedup, *(step.speedup for step in fix.steps)]
     return filter(None, races)
 

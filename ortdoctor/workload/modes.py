@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ortdoctor.model.decoders import successor
 from ortdoctor.model.dimensions import has_growing_cache
-from ortdoctor.schema.model import TensorInfo
-from ortdoctor.workload.sizes import SAMPLE_RATE
+from ortdoctor.schema.model import FreeDimension
+from ortdoctor.workload.cache_sizes import encoder_lengths
+from ortdoctor.workload.sizes import SAMPLE_RATE, counts_new_tokens
 from ortdoctor.workload.workload import Case, Workload
 
+RACED_PROMPT_TOKENS = 64
 _PROMPT_TOKENS = 12
 
 
@@ -24,14 +27,11 @@ def other_mode(workload: Workload) -> Case | None:
         return None
     sizes, changed = workload.sizes(first), {}
     for dimension in facts.free_dimensions:
-        kinds = {usages[axis.input].kind for axis in dimension.axes}
-        if dimension.role == "past":
-            changed[dimension.label] = 0
-        elif dimension.role == "length" and decodes and kinds & {"ids", "positions"}:
-            changed[dimension.label] = _PROMPT_TOKENS
-        elif dimension.role == "length" and "audio" in kinds:
+        if dimension.role == "length" and "audio" in _kinds(workload, dimension):
             changed[dimension.label] = max(1, sizes[dimension.label] // 2)
     case = workload.resized(first, changed)
+    if decodes:
+        case = with_tokens(workload, case, cached=0, new=_PROMPT_TOKENS)
     shapes = workload.shapes(case)
     arrays = {
         info.name: np.full(shapes[info.name], values[usages[info.name].kind], info.dtype)
@@ -40,25 +40,50 @@ def other_mode(workload: Workload) -> Case | None:
     return replace(case, arrays=arrays)
 
 
+def with_tokens(workload: Workload, case: Case, *, cached: int, new: int) -> Case:
+    """The case with a cache of this length and so many new tokens. The mask follows them."""
+    model, sizes = workload.model, {**case.tuned, **case.pinned}
+    fixed = encoder_lengths(model.facts)
+    for dimension in model.facts.free_dimensions:
+        kinds = _kinds(workload, dimension)
+        if dimension.role == "past":
+            sizes[dimension.label] = cached
+        elif counts_new_tokens(model, dimension, kinds):
+            sizes[dimension.label] = new
+        elif dimension.role == "length" and kinds <= {"mask"} and dimension.label not in fixed:
+            sizes.pop(dimension.label, None)
+    return Case(tuned=sizes, id_limit=case.id_limit)
+
+
+def prompt_beside_step(workload: Workload) -> Case | None:
+    """For a decoder whose scenarios are all steps: a prompt to race as well. It may be refused."""
+    decoder, first = workload.model.facts.decoder, workload.cases[0]
+    if not decoder or decoder.needs_first_call:
+        return None
+    if not all(workload.token_counts(case)[0] for case in workload.cases):
+        return None
+    count = min(RACED_PROMPT_TOKENS, sum(workload.token_counts(first)))
+    case = with_tokens(workload, first, cached=0, new=count)
+    return case if workload.token_counts(case) == (0, count) else None
+
+
+def _kinds(workload: Workload, dimension: FreeDimension) -> set[str]:
+    return {workload.usages[axis.input].kind for axis in dimension.axes}
+
+
 def recurrent_state(workload: Workload) -> dict[str, str]:
     """For each such output, the input that it feeds on the next call."""
     facts = workload.model.facts
+    if facts.decoder:
+        return {c.output: c.input for c in facts.decoder.caches if c.input and c.output}
     pairs: dict[str, str] = {}
     for taken in facts.inputs:
         if workload.usages[taken.name].kind != "state":
             continue
-        fitting = [o.name for o in facts.outputs if o.name not in pairs and _fits(taken, o)]
-        successor = taken.name.replace("past_key_values", "present").replace("past", "present")
-        if successor in fitting:
-            pairs[successor] = taken.name
+        fitting = [o.name for o in facts.outputs if o.name not in pairs and o.fits(taken)]
+        if (output := successor(taken.name)) in fitting:
+            pairs[output] = taken.name
         elif "past" not in taken.name:
-            for close in difflib.get_close_matches(successor, fitting, n=1, cutoff=0.4):
+            for close in difflib.get_close_matches(output, fitting, n=1, cutoff=0.4):
                 pairs[close] = taken.name
     return pairs
-
-
-def _fits(taken: TensorInfo, given: TensorInfo) -> bool:
-    if taken.dtype != given.dtype or len(taken.shape or ()) != len(given.shape or ()):
-        return False
-    sizes = zip(taken.shape or (), given.shape or (), strict=True)
-    return all(a == b for a, b in sizes if isinstance(a, int) and isinstance(b, int))

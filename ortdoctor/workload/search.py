@@ -21,6 +21,7 @@ _IMAGE_SIZES = (
     *((height, 320) for height in (32, 48, 64)),
     *((side, side) for side in (64, 32, 28)),
 )
+_HEAD_SIZES = (128, 96, 256, 80, 32, 48, 16)
 _LENGTHS = (64, 256, 512, 1024, 16_000, 32, 16, 8)
 
 
@@ -70,7 +71,8 @@ def _common_sizes(workload: Workload, case: Case) -> Iterator[Case]:
         yield _tuned(case, dict.fromkeys(heights, height) | dict.fromkeys(widths, width))
     for length in _LENGTHS:
         yield _tuned(case, dict.fromkeys(_labels(workload, "length", "other"), length))
-    yield _tuned(case, dict.fromkeys(_labels(workload, "channels"), 1))
+    for size in _HEAD_SIZES if workload.model.facts.decoder else (1,):
+        yield _tuned(case, dict.fromkeys(_labels(workload, "channels"), size))
     yield _tuned(case, dict.fromkeys(_labels(workload, "batch"), 2))
     if any(usage.kind == "ids" for usage in workload.usages.values()):
         yield replace(case, id_limit=2)

@@ -1,13 +1,14 @@
 """Chooses a realistic size for each free dimension."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from ortdoctor.model.convs import CONV_OPS
 from ortdoctor.model.dimensions import has_growing_cache
 from ortdoctor.model.graph import Graph, Model
 from ortdoctor.schema.base import Shapes
 from ortdoctor.schema.model import FreeDimension, TensorInfo
+from ortdoctor.workload.cache_sizes import encoder_lengths, settled_size
 from ortdoctor.workload.usage import Usage, required_size
 
 SAMPLE_RATE = 16_000
@@ -19,6 +20,7 @@ _CLIP_FRAMES = 16
 _TEXT_LINE_HEIGHT, _TEXT_LINE_WIDTH = 48, 320
 _MAX_TEXT_LINE_HEIGHT = 64
 _TOKENS = 128
+_HEAD_SIZE = 64
 _SPOKEN_TOKENS = 32
 _STREAMED_SAMPLES = 512
 _UPSAMPLING = {"ConvTranspose", "Resize", "Upsample", "DepthToSpace"}
@@ -33,6 +35,9 @@ def choose_sizes(
     sizes = {
         d.label: batch if d.role == "batch" else _default_size(model, usages, d) for d in dimensions
     }
+    alike = encoder_lengths(model.facts)
+    for size in [given[label] for label in alike if label in given][:1]:
+        sizes |= dict.fromkeys(alike, size)
     sizes |= given
     sizes |= _cache_under_mask(model, usages, sizes, given)
     for label in sizes.keys() - given.keys():
@@ -84,6 +89,8 @@ def shapes_at(model: Model, usages: Mapping[str, Usage], sizes: Mapping[str, int
 
 
 def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDimension) -> int:
+    if size := settled_size(model, dimension):
+        return size
     for axis in dimension.axes:
         if size := required_size(model.graph, axis.input, axis.index):
             return size
@@ -95,19 +102,28 @@ def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDime
         case "depth":  # What upsamples segments a volume; the rest classify a clip of video.
             return _FEATURE_MAP_SIDE if _upsamples(model) else _CLIP_FRAMES
         case "channels":
-            return 3
+            return _HEAD_SIZE if model.facts.decoder and kinds == {"state"} else 3
         case "past":
             return _TOKENS - 1
         case "length" if "audio" in kinds:
             streams = any(usage.kind == "state" for usage in usages.values())
             return _STREAMED_SAMPLES if streams else SAMPLE_RATE
-        case "length" if "ids" in kinds and has_growing_cache(model.facts):
+        case "length" if counts_new_tokens(model, dimension, kinds):
             return 1  # One step of decoding.
         case "length" if "ids" in kinds and "ConvTranspose" in model.facts.op_counts:
             return _SPOKEN_TOKENS  # Each token becomes thousands of samples.
         case "length":
             return _TOKENS
     return 8
+
+
+def counts_new_tokens(model: Model, dimension: FreeDimension, kinds: Set[str]) -> bool:
+    """`kinds` are those of the inputs that have the dimension."""
+    if dimension.role != "length" or not has_growing_cache(model.facts):
+        return False
+    if decoder := model.facts.decoder:
+        return any(axis.input in (decoder.tokens, *decoder.positions) for axis in dimension.axes)
+    return not kinds.isdisjoint({"ids", "positions"})
 
 
 def _image_side(model: Model, dimension: FreeDimension, is_picture: bool) -> int:
@@ -177,9 +193,11 @@ def _total_tokens(
     """For a decoder with a key-value cache: the cached tokens and the new ones."""
     if not has_growing_cache(model.facts):
         return None
+    decoder = model.facts.decoder
     for info in model.facts.inputs:
         shape = model.graph.value(info.name).shape or ()
-        if (usages[info.name].kind == "ids" or "embeds" in info.name) and len(shape) >= 2:
+        is_tokens = usages[info.name].kind == "ids" or "embeds" in info.name
+        if (info.name == decoder.tokens if decoder else is_tokens) and len(shape) >= 2:
             new = shape[1] if isinstance(shape[1], int) else sizes.get(shape[1] or "", 1)
             return past_tokens(model, sizes) + new
     return None

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from ortdoctor.model.graph import Graph, Model, Node
-from ortdoctor.schema.model import TensorInfo
+from ortdoctor.schema.model import Decoder, TensorInfo
 from ortdoctor.workload.categories import Categories, known_categories
 
 Kind = Literal[
@@ -31,6 +31,9 @@ Kind = Literal[
     "image-size",
     "count",
     "flag",
+    "has-cache",
+    "cached-tokens",
+    "last-position",
     "text",
 ]
 
@@ -52,6 +55,7 @@ _FLOAT_NAMES: tuple[tuple[Kind, str], ...] = (
     ("audio", "audio|wav|speech$|signal|pcm|input_values"),
     ("embedding", "style|speaker|voice|spk"),
 )
+_COUNTERS: dict[str, Kind] = {"past": "cached-tokens", "total": "lengths", "last": "last-position"}
 _VIEWS = {
     *("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"),
     *("Slice", "Transpose", "Pad"),
@@ -85,13 +89,18 @@ def _usage(model: Model, info: TensorInfo) -> Usage:
     dtype = element_dtype(info)
     if dtype == "string":
         return Usage("text")
+    if kind := _kind_in_decoder(model.facts.decoder, info.name):
+        return Usage(kind)
     if re.search(_PADDING, info.name, re.I):
         return Usage("padding")
     if dtype == "bool":
         return Usage("mask" if "mask" in info.name.lower() else "flag")
     if "int" not in dtype:
         return Usage(_float_kind(model, info))
-    limits = [_table_size(model.graph, *use) for use in _uses(model.graph, info.name)]
+    # A merged decoder reads its inputs only inside the branches of an If.
+    limits = [
+        _table_size(scope, *use) for scope in model.graph.graphs() for use in _uses(scope, info.name)
+    ]
     limit = min(filter(None, limits), default=None)
     if kind := _named_kind(info.name, _INTEGER_NAMES):
         return Usage(kind, limit)
@@ -100,6 +109,16 @@ def _usage(model: Model, info: TensorInfo) -> Usage:
     if limit is None and _is_tiny(info):
         return Usage("count")
     return Usage("ids", limit or (256 if dtype == "uint8" or "byte" in info.name else None))
+
+
+def _kind_in_decoder(decoder: Decoder | None, name: str) -> Kind | None:
+    if decoder is None:
+        return None
+    if name in decoder.counters:
+        return _COUNTERS[decoder.counters[name]]
+    if name == decoder.switch:
+        return "has-cache"
+    return "state" if any(cache.input == name for cache in decoder.caches) else None
 
 
 def _float_kind(model: Model, info: TensorInfo) -> Kind:

@@ -49,6 +49,9 @@ def describe_values(usage: Usage, context: Context) -> str:
         "image-size": "the image's size",
         "count": "1",
         "flag": "true",
+        "has-cache": "true" if context.past else "false, as the cache is empty",
+        "cached-tokens": f"the length of the cache, {context.past}",
+        "last-position": f"the last position, {context.length + context.past - 1}",
         "text": "English words",
     }[usage.kind]
 
@@ -60,7 +63,13 @@ def constant_value(usage: Usage, context: Context) -> int | None:
     if usage.kind == "ids" and _id_limit(usage, context) < 2:
         return 0
     lengths = context.length + context.past
-    return {"lengths": lengths, "sample-rate": SAMPLE_RATE}.get(usage.kind)
+    return {
+        "lengths": lengths,
+        "sample-rate": SAMPLE_RATE,
+        "has-cache": int(context.past > 0),
+        "cached-tokens": context.past,
+        "last-position": lengths - 1,
+    }.get(usage.kind)
 
 
 def make_values(
@@ -98,8 +107,8 @@ def make_values(
         case "lengths":
             shortened = context.length // 4 if varied and not context.past else 0
             return np.full(shape, context.length + context.past - shortened)
-        case "sample-rate":
-            return np.full(shape, SAMPLE_RATE)
+        case "sample-rate" | "has-cache" | "cached-tokens" | "last-position":
+            return np.full(shape, constant_value(usage, context))
         case "image-size":
             return np.resize(context.image_size, shape)
         case "text":

@@ -15,8 +15,9 @@ from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
 from ortdoctor.schema.measurement import Failure, Scenario
 from ortdoctor.schema.model import FreeDimension, TensorInfo
-from ortdoctor.words import listed_names, quoted, size
+from ortdoctor.words import counted, listed_names, quoted, size
 from ortdoctor.workload import given
+from ortdoctor.workload.cache_sizes import encoder_lengths
 from ortdoctor.workload.samples import Sample, given_samples, read_sample
 from ortdoctor.workload.sizes import choose_sizes, past_tokens, shapes_at
 from ortdoctor.workload.usage import dtype_of, input_usages
@@ -24,7 +25,10 @@ from ortdoctor.workload.values import Context, constant_value, describe_values, 
 
 MAX_INPUT_BYTES = 1_000_000_000
 IMAGE_STEP = 32
-_HAVE_DEFAULTS = ("state", "mask", "padding", "segments", "positions", "lengths", "sample-rate")
+_HAVE_DEFAULTS = (
+    *("state", "mask", "padding", "segments", "positions", "lengths", "sample-rate"),
+    *("has-cache", "cached-tokens", "last-position"),
+)
 
 
 @dataclass(frozen=True)
@@ -57,14 +61,21 @@ class Workload:
         each_dims = (options.dims, *options.more_dims)
         for dims in each_dims:
             given.check_dims(model.facts, dims)
-        self._dims = options.dims
+        self._dims, self._upstream = options.dims, options.upstream
+        shapes = {name: array.shape for name, array in options.upstream.items()}
+        self._upstream_sizes = {
+            d.label: shapes[axis.input][axis.index]
+            for d in model.facts.free_dimensions
+            for axis in d.axes
+            if axis.input in shapes and d.role != "batch"
+        }
         groups = given_samples(model.facts, options)
         self.samples = [sample for group in groups for sample in group]
         """All real data. The first sample of each --inputs is also a scenario."""
         cases = [self._as_given(group[0]) for group in groups]
-        for shapes in options.shapes:
-            pinned = given.sizes_from_shapes(model.facts, shapes, "--shape")
-            cases.append(Case(pinned, shapes=shapes))
+        for scenario in options.shapes:
+            pinned = given.sizes_from_shapes(model.facts, scenario, "--shape")
+            cases.append(Case(pinned, shapes=scenario))
         self.cases = tuple(
             _with_dims(case, dims) for dims in each_dims for case in cases or [Case()]
         )
@@ -112,7 +123,10 @@ class Workload:
         return [self.scenario(case) for case in self.cases]
 
     def sizes(self, case: Case) -> dict[str, int]:
-        return choose_sizes(self.model, self.usages, {**case.tuned, **case.pinned})
+        settled = {**case.tuned, **case.pinned}
+        if self._upstream_sizes.keys().isdisjoint(settled):
+            settled = self._upstream_sizes | settled
+        return choose_sizes(self.model, self.usages, settled)
 
     def shapes(self, case: Case) -> dict[str, list[int]]:
         chosen = shapes_at(self.model, self.usages, self.sizes(case))
@@ -124,15 +138,41 @@ class Workload:
             name: "from --inputs" if name in case.arrays else describe_values(usage, context)
             for name, usage in self.usages.items()
         }
+        values |= dict.fromkeys(self._from_upstream(case), "from the encoder")
         constants = {name: constant_value(usage, context) for name, usage in self.usages.items()}
         return Scenario(
             self.shapes(case),
             "file" if case.arrays else "flags" if case.pinned or case.shapes else "chosen",
             values,
             self.sizes(case),
-            list(case.notes),
+            [*case.notes, *self._decoder_notes(case)],
             {name: value for name, value in constants.items() if value is not None},
         )
+
+    def _decoder_notes(self, case: Case) -> Iterator[str]:
+        if not self.model.facts.decoder:
+            return
+        cached, new = self.token_counts(case)
+        if cached:
+            yield f"A step of decoding: {counted(new, 'new token')}, and {cached:,} in the cache."
+        else:
+            yield f"A prompt of {counted(new, 'token')}."
+        if self.model.config.problem:
+            yield self.model.config.problem
+
+    def token_counts(self, case: Case) -> tuple[int, int]:
+        """For a decoder: the tokens in its cache, and the new ones."""
+        decoder = self.model.facts.decoder
+        assert decoder
+        return past_tokens(self.model, self.sizes(case)), self.shapes(case)[decoder.tokens][1]
+
+    def _from_upstream(self, case: Case) -> dict[str, np.ndarray]:
+        shapes = self.shapes(case) if self._upstream else {}
+        return {
+            name: array
+            for name, array in self._upstream.items()
+            if list(array.shape) == shapes[name] and name not in case.arrays
+        }
 
     def feeds(self, case: Case | None = None, seed: int = 0) -> Feeds:
         """Of the first case by default. Raises WorkerError if they would be too large to make."""
@@ -145,7 +185,7 @@ class Workload:
             raise WorkerError(Failure("making the inputs", "memory", message))
         random = np.random.default_rng(seed)
         feeds = {info.name: self._input(info, shapes[info.name], context, random) for info in made}
-        return feeds | dict(case.arrays)
+        return feeds | ({} if seed else self._from_upstream(case)) | dict(case.arrays)
 
     def _input(
         self, info: TensorInfo, shape: list[int], context: Context, random: np.random.Generator
@@ -168,6 +208,8 @@ class Workload:
         shapes, sizes = self.shapes(case), self.sizes(case)
         lengths = [sizes[d.label] for d in self.model.facts.free_dimensions if d.role == "length"]
         lengths += [shape[-1] for shape in shapes.values() if len(shape) >= 2]
+        if self.model.facts.decoder:
+            lengths = [self.token_counts(case)[1]]
         image = next((shapes[n] for n, usage in self.usages.items() if usage.kind == "image"), [])
         height, width = (sorted(image[1:], key=lambda side: side <= 4) or [224, 224])[:2]
         past = past_tokens(self.model, sizes)
@@ -187,10 +229,12 @@ class Workload:
 
     def peers(self, dimension: FreeDimension, sizes: Mapping[str, int]) -> list[str]:
         """The labels of the dimensions that are this one under other names, and its own."""
+        of_encoder = encoder_lengths(self.model.facts)
         return [
             other.label
             for other in self.model.facts.free_dimensions
             if other.role == dimension.role and sizes[other.label] == sizes[dimension.label]
+            if (other.label in of_encoder) == (dimension.label in of_encoder)
         ]
 
     def variations(self, case: Case | None = None) -> Iterator[Case]:

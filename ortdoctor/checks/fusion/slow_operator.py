@@ -1,4 +1,4 @@
-"""Operators that take far longer than their work needs: any that a profile shows, and known ones."""
+"""Operators that take far longer than their work needs, by a profile or by what is known."""
 
 from collections.abc import Iterator
 

@@ -16,10 +16,12 @@ _DWARFING_RATIO = 100
 def large_output(model: Model, evidence: Evidence) -> Iterator[Observation]:
     measured = next((run.output_bytes for run in evidence.runs), {})
     declared = {name: model.graph.value(name).byte_count or 0 for name in model.graph.outputs}
+    caches = model.facts.decoder.caches if model.facts.decoder else []
+    onward = {*evidence.measurements.recurrent_state, *(cache.output for cache in caches)}
     sizes = {
         name: byte_count
         for name, byte_count in (measured or declared).items()
-        if byte_count and name not in evidence.measurements.recurrent_state
+        if byte_count and name not in onward
     }
     if not sizes or sizes[largest := max(sizes, key=sizes.__getitem__)] < _LARGE_OUTPUT_BYTES:
         return

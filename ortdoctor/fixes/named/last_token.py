@@ -11,10 +11,8 @@ from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.model.walk import copy_of
 from ortdoctor.words import quoted
-from ortdoctor.workload.workload import Case, Workload
 
 _TOKENS, _END = -2, 2**62
-_PROMPT_TOKENS = 64
 
 
 def _logits(proto: ModelProto) -> int:
@@ -47,22 +45,12 @@ def _cut_at_the_end(draft: Draft) -> int:
     return position
 
 
-def _prompt(workload: Workload) -> Case:
-    """A step of one token has nothing to save."""
-    first = workload.cases[0]
-    if first.pinned or first.arrays:
-        return first
-    sizes = {"past": 0, "length": _PROMPT_TOKENS}
-    dimensions = workload.model.facts.free_dimensions
-    return Case(tuned={d.label: sizes[d.role] for d in dimensions if d.role in sizes})
-
-
 @named_fix(
     "last-token",
     "Give logits for the last token alone",
     option=Option("last_token", "give a decoder's logits for the last token alone"),
     expected=_cut_at_the_end,
-    raced_on=_prompt,
+    for_prompts=True,
 )
 def keep_last_token(draft: Draft) -> Applied:
     position = _cut_at_the_end(draft)

@@ -28,6 +28,7 @@ class Winner:
     candidate: Candidate
     proof: Proof | None
     speedup: Speedup
+    each_scenario: list[Speedup]
 
 
 @dataclass
@@ -139,7 +140,7 @@ class Search:
             if step.reason in (_NO_GAIN, _UNDECIDED):
                 step.reason = _UNDECIDED if self.undecided else _NO_GAIN
         if not slower and (best.verdict == "faster" or all(fix.cures for fix in candidate.changes)):
-            self.winner = Winner(candidate, self.screening.verdict(candidate).proof, best)
+            self.winner = Winner(candidate, self.screening.verdict(candidate).proof, best, results)
         elif self.winner and self.winner.candidate is candidate:
             self.winner = None
         if len(candidate.changes) == 1:

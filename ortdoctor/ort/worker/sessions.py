@@ -51,6 +51,10 @@ def start(key: int, model: str | bytes, folder: str | None, settings: Settings) 
     return {"load_ms": load_ms, "providers": session.get_providers()}
 
 
+def opened(key: int) -> _Open:
+    return _sessions[key]
+
+
 def close(key: int) -> None:
     _sessions.pop(key, None)
     gc.collect()

@@ -12,10 +12,11 @@ from ortdoctor.report.render.phrases import (
 )
 from ortdoctor.schema.comparison import Comparison
 from ortdoctor.schema.fix import ModelSummary
+from ortdoctor.schema.generation import Generation
 from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.placement import Placement
 from ortdoctor.schema.report import Report
-from ortdoctor.words import counted, duration, quoted
+from ortdoctor.words import counted, duration, quoted, rate
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ def _card(report: Report, provider: str) -> Card:
         _add_run(card, run, with_phases=placement is None)
         if scenario_rows(report):
             card.remarks.append("In scenario 1.")
+        if (found := report.generation) and found.provider == provider and found.tokens_per_s:
+            _add_generation(card, found, found.tokens_per_s)
     elif profile and profile.run_count:
         card.basis = "measured"
         card.figures.append(Figure(duration(profile.run_ms), "a profiled run"))
@@ -135,6 +138,15 @@ def _add_run(card: Card, run: Run, *, with_phases: bool) -> None:
         card.remarks.append(f"Against the CPU: {gain(run.versus_cpu)}.")
     if run.software_device:
         card.remarks.append(SOFTWARE_DEVICE)
+
+
+def _add_generation(card: Card, found: Generation, tokens_per_s: float) -> None:
+    """In place of the times of one run, which is a single step."""
+    figures = [Figure(rate(tokens_per_s), "tokens a second")]
+    if found.first_token_ms:
+        figures.append(Figure(duration(found.first_token_ms), "to the first"))
+    card.figures = figures + card.figures[2:]
+    card.remarks.append(f"After {counted(found.prompt_tokens, 'token')}.")
 
 
 def _add_placement(card: Card, placement: Placement) -> None:

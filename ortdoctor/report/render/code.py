@@ -4,13 +4,14 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import jinja2
 
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.providers.registry import get_provider, provider_id
+from ortdoctor.report.render.generation_code import LAYER, loop_plan
 from ortdoctor.report.render.phrases import written_fix
+from ortdoctor.report.render.stand_ins import CSHARP_TYPES, Feed
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.measurement import Deployment, Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
@@ -19,29 +20,6 @@ from ortdoctor.schema.report import Report
 _MOST_INPUTS = 64
 _ENGINE_FOLDER = "engines"
 _LEVELS = {"disabled": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED"}
-_CSHARP_TYPES = {
-    "float32": "float",
-    "float64": "double",
-    "float16": "Float16",
-    "bool": "bool",
-    "int8": "sbyte",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long",
-    "uint8": "byte",
-    "uint16": "ushort",
-    "uint32": "uint",
-    "uint64": "ulong",
-}
-
-
-class Feed(NamedTuple):
-    """A stand-in for one input."""
-
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
-    fill: int
 
 
 @dataclass(frozen=True)
@@ -69,9 +47,14 @@ def session_code(report: Report, config: SessionConfig) -> Code:
         "outputs": report.model.outputs if report.model else [],
         "warm_ups": _warm_ups(report, config),
     }
-    set_up, python, csharp = (
-        _templates().get_template(name).render(values)
-        for name in ("session.py.j2", "program.py.j2", "program.cs.j2")
+    set_up, program = _templates().get_template("session.py.j2").render(values), "program"
+    if plan := loop_plan(report, model_file(report)):
+        found, program = report.generation, "generate"
+        shares = found and found.shares_buffers and found.provider == config.provider
+        values |= {"plan": plan, "file": plan.file, "shares": shares, "layer": LAYER}
+    python, csharp = (
+        _templates().get_template(f"{program}.{language}.j2").render(values)
+        for language in ("py", "cs")
     )
     return Code(set_up.strip(), python.strip(), csharp.strip())
 
@@ -126,7 +109,7 @@ def model_file(report: Report) -> str:
 def _warm_ups(report: Report, config: SessionConfig) -> list[tuple[Feed, ...]]:
     """One set of inputs for each scenario; none if plain arrays cannot stand in for them."""
     inputs = report.model.inputs if report.model else []
-    if not 0 < len(inputs) <= _MOST_INPUTS or any(i.dtype not in _CSHARP_TYPES for i in inputs):
+    if not 0 < len(inputs) <= _MOST_INPUTS or any(i.dtype not in CSHARP_TYPES for i in inputs):
         return []
     warm_ups = []
     failing = [run.shapes for run in report.runs if run.provider == "cpu" and run.failure]
@@ -170,5 +153,5 @@ def _templates() -> jinja2.Environment:
     )
     # Every string that JSON can spell means the same in C#.
     environment.filters.update(py=_python_literal, cs=json.dumps)
-    environment.globals["csharp_types"] = _CSHARP_TYPES
+    environment.globals["csharp_types"] = CSHARP_TYPES
     return environment

@@ -25,6 +25,7 @@ from ortdoctor.report.render.code import model_file, session_code, set_ups
 from ortdoctor.report.render.comparison import comparison_tables
 from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.error_plot import error_plot
+from ortdoctor.report.render.generation import generation_charts, generation_tables, pipeline_tables
 from ortdoctor.report.render.graph_map import REASONS, graph_map
 from ortdoctor.report.render.intervals import interval_scale
 from ortdoctor.report.render.markdown import render_markdown
@@ -139,6 +140,9 @@ def _templates() -> jinja2.Environment:
         phrases=phrases,
         provider_cards=provider_cards,
         comparison_tables=comparison_tables,
+        generation_tables=generation_tables,
+        generation_charts=generation_charts,
+        pipeline_tables=pipeline_tables,
         result_of=result_of,
         precision_tables=precision_tables,
         speed_plot=speed_plot,

@@ -8,6 +8,7 @@ from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.comparison import comparison_tables
+from ortdoctor.report.render.generation import generation_tables, pipeline_tables
 from ortdoctor.report.render.precision import precision_tables
 from ortdoctor.report.render.prose import marked_up
 from ortdoctor.report.render.shell import Shell, reproducing
@@ -66,7 +67,8 @@ def _body(report: Report) -> Iterator[str]:
         yield _plain(phrases.inapplicable(fix))
         yield from map(_prose, phrases.fix_remarks(fix))
         yield from (f"Warning: {_prose(warning)}" for warning in fix.warnings)
-    for one in (*precision_tables(report, _MOST_ROWS), *comparison_tables(report)):
+    tables = [*generation_tables(report), *pipeline_tables([report])]
+    for one in (*tables, *precision_tables(report, _MOST_ROWS), *comparison_tables(report)):
         yield f"**{one.title}**"
         heads = [head.lstrip("#") for head in one.heads]
         yield _table(heads, [list(map(_prose, row)) for row in one.rows])

@@ -254,6 +254,8 @@ def proof_scope(proof: Proof | None) -> str:
 
 def fix_remarks(fix: FixOutcome) -> list[str]:
     remarks = [proof_scope(fix.proof)] if fix.status in ("written", "available") else []
+    if fix.step_speedup and fix.prompt_speedup and fix.status in ("written", "available"):
+        remarks.append(f"A step: {gain(fix.step_speedup)}. A prompt: {gain(fix.prompt_speedup)}.")
     if fix.dropped_inputs:
         remarks.append(
             f"These weights can no longer be fed as inputs: {listed_names(fix.dropped_inputs, 8)}."

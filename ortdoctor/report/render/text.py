@@ -10,6 +10,7 @@ from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.comparison import Table, comparison_tables
+from ortdoctor.report.render.generation import generation_tables, pipeline_tables
 from ortdoctor.report.render.precision import precision_tables
 from ortdoctor.report.render.shell import Shell
 from ortdoctor.schema.finding import Finding, Remedy
@@ -19,7 +20,13 @@ from ortdoctor.words import inert, listed, quoted
 
 _STYLES = {"bold": "1", "dim": "2", "error": "1;31", "warning": "1;33", "command": "36"}
 _LONGEST_PARAGRAPH = 700
-_ADVISED_NOTES = ("run-failed", "quantization-gain", "idle-spinning", "slow-session-creation")
+_ADVISED_NOTES = (
+    "run-failed",
+    "unread-logits",
+    "quantization-gain",
+    "idle-spinning",
+    "slow-session-creation",
+)
 _NOTES = 4
 _MOST_ROWS = 5
 _ROWS = 8
@@ -72,6 +79,7 @@ def render_text(report: Report, screen: Screen) -> str:
         if written
         else screen.table([(c.label, c.basis, c.summary) for c in provider_cards(report)]),
         [] if written else _workload(report, screen),
+        *(_titled(table, screen) for table in generation_tables(report)),
         _environment(report, screen),
         *(_titled(table, screen) for table in comparison_tables(report)),
         _fix(report.fix, screen) if report.fix and report.kind == "fix" else [],
@@ -87,6 +95,11 @@ def render_text(report: Report, screen: Screen) -> str:
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
 
 
+def render_pipelines(reports: Sequence[Report], screen: Screen) -> str:
+    """What follows the reports of several models."""
+    return "".join("\n" + "\n".join(_titled(t, screen)) + "\n" for t in pipeline_tables(reports))
+
+
 def _heading(report: Report, screen: Screen) -> Iterator[str]:
     facts = ", ".join(phrases.headline_facts(report))
     yield screen.paragraph(phrases.subject(report) + (f": {facts}" if facts else ""), style="dim")
@@ -97,13 +110,14 @@ def _workload(report: Report, screen: Screen) -> Iterator[str]:
     if not rows and (run := next((r for r in report.runs if r.status == "ok" and r.shapes), None)):
         shapes = [phrases.shapes_text({name: shape}) for name, shape in run.shapes.items()]
         rows.append(("Inputs", listed(shapes)))
-    given = [scenario for scenario in report.measurements.scenarios if scenario.source != "chosen"]
+    decodes = report.model and report.model.decoder
+    given = [one for one in report.measurements.scenarios if one.source != "chosen" or decodes]
     rows += [("", note) for note in dict.fromkeys(n for one in given for n in one.notes)]
     limits = [
         f"{quoted(one.dimension)}: {demands(one)}" for one in report.size_limits if one.restricts
     ]
     rows += [("Sizes" if index == 0 else "", text) for index, text in enumerate(limits)]
-    for profile in report.measurements.profiles[:1]:
+    for profile in [] if report.generation else report.measurements.profiles[:1]:
         if hottest := sorted(profile.operators, key=lambda cost: -cost.ms)[:_HOT_OPERATORS]:
             rows.append(("Time in", ", ".join(f"{op.op_type} {op.share:.0%}" for op in hottest)))
     return screen.table(rows)
@@ -118,7 +132,8 @@ def _titled(table: Table, screen: Screen) -> Iterator[str]:
     """The names come last, where a long one pushes no other column aside."""
     yield screen.line(f"{table.title}:", "bold")
     heads = [head.lstrip("#") for head in table.heads]
-    yield from screen.table([(*row[1:], row[0]) for row in (heads, *table.rows[:_ROWS])])
+    first = 0 if table.heads[0].startswith("#") else 1
+    yield from screen.table([(*row[first:], *row[:first]) for row in (heads, *table.rows[:_ROWS])])
     if (more := len(table.rows) - _ROWS) > 0:
         yield screen.line(f"  and {more:,} more (see --html)", "dim")
     yield from (screen.paragraph(remark, "  ") for remark in table.remarks[:_ROWS])

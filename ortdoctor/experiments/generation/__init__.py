@@ -1,0 +1,1 @@
+"""Runs a decoder as it is really run, with its cache fed back."""
