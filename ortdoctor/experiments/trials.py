@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ortdoctor.schema.measurement import Speedup
 from ortdoctor.comparing.metrics import OTHER_DEVICE
 from ortdoctor.comparing.race import RUNS_PER_RACE, race
 from ortdoctor.comparing.reference import Reference
@@ -29,7 +28,15 @@ from ortdoctor.progress import Budget
 from ortdoctor.providers.provider import Situation
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.environment import Environment
-from ortdoctor.schema.measurement import Failure, Measurements, Run, Scenario, SessionConfig, Trial
+from ortdoctor.schema.measurement import (
+    Failure,
+    Measurements,
+    Run,
+    Scenario,
+    SessionConfig,
+    Speedup,
+    Trial,
+)
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.workload.modes import prompt_beside_step
 from ortdoctor.workload.workload import Case

@@ -99,7 +99,9 @@ def _usage(model: Model, info: TensorInfo) -> Usage:
         return Usage(_float_kind(model, info))
     # A merged decoder reads its inputs only inside the branches of an If.
     limits = [
-        _table_size(scope, *use) for scope in model.graph.graphs() for use in _uses(scope, info.name)
+        _table_size(scope, *use)
+        for scope in model.graph.graphs()
+        for use in _uses(scope, info.name)
     ]
     limit = min(filter(None, limits), default=None)
     if kind := _named_kind(info.name, _INTEGER_NAMES):

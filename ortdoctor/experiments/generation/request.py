@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
-from functools import partial
 from ortdoctor.experiments.generation.loop import Loop
 from ortdoctor.experiments.generation.speed import SHORT_PROMPT
 from ortdoctor.model.graph import Model
