@@ -68,6 +68,8 @@ class Options:
     budget_s: float = CHECK_BUDGET_S
     threads: int | None = None
     provider_options: ProviderOptions = field(default_factory=dict)
+    throughput: bool = False
+    max_latency_ms: float | None = None
 
     @property
     def deployment(self) -> Deployment:
@@ -101,6 +103,8 @@ class Options:
         pairs += [("--python", self.runtime.python.name)] if self.runtime.python else []
         pairs += [("--budget", f"{self.budget_s:g}")] if self.budget_s != default_budget_s else []
         words = [word for pair in pairs for word in pair] + self.session_flags()
+        words += ["--throughput"] if self.throughput else []
+        words += ["--max-latency", f"{self.max_latency_ms:g}"] if self.max_latency_ms else []
         static = ["--static"] if self.static else []
         files = self.workload.expected_files
         expected = [word for file in files for word in ("--expected", file.resolve().name)]

@@ -14,9 +14,11 @@ from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.generation import Generation, ModelPipeline
 from ortdoctor.schema.log import LoggedSession, LogMessage
 from ortdoctor.schema.measurement import Failure, Measurements, Run
+from ortdoctor.schema.memory import Memory
 from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import CpuNode, Placement
 from ortdoctor.schema.precision import QuantizationEstimate
+from ortdoctor.schema.throughput import Throughput
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Evidence:
     diagnoses: list[Diagnosis] = field(default_factory=list)
     size_limits: list[SizeLimit] = field(default_factory=list)
     quantization: QuantizationEstimate | None = None
+    memory: Memory | None = None
+    throughput: Throughput | None = None
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = field(default_factory=list)
 

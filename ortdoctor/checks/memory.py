@@ -26,11 +26,17 @@ def low_memory(evidence: Evidence) -> Iterator[Observation]:
     available, total = environment.available_memory_bytes, environment.memory_bytes
     peak = max((run.peak_memory_bytes or 0 for run in evidence.runs), default=0)
     needed = peak or (evidence.model.facts.weight_bytes if evidence.model else 0)
+    amount = f"at least {size(needed)}"
+    if evidence.memory and sum(bool(run.peak_memory_bytes) for run in evidence.runs) < len(
+        evidence.memory.scenarios
+    ):
+        needed = max(peak, evidence.memory.peak_bytes)
+        amount = f"about {size(needed)} at these sizes"
     state = f"{size(available)} of the machine's {size(total)} is available"
     remedy = Remedy("Close other programs, or use a smaller model or batch.")
     if needed > available:
         yield Observation(
-            f"The model needs at least {size(needed)}, and only {state}.",
+            f"The model needs {amount}, and only {state}.",
             # A review without a run is often made far from the machine that will serve.
             severity="warning" if evidence.runs and not evidence.options.static else "note",
             remedy=remedy,

@@ -4,6 +4,7 @@ import re
 
 from ortdoctor.checks.outputs.differing import comparison_verdict
 from ortdoctor.checks.outputs.wording import of_outputs
+from ortdoctor.checks.timing.serving_words import of_throughput
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
@@ -13,6 +14,12 @@ from ortdoctor.words import QUOTED, continued, duration, listed, rate
 
 def verdict(report: Report, *, of_some_rules: bool = False) -> str:
     """With `of_some_rules`, the user has turned off a rule that found a fault."""
+    parts = [of_throughput(report), _of_findings(report, of_some_rules)]
+    has_error = any(finding.severity == "error" for finding in report.findings)
+    return " ".join(filter(None, parts[::-1] if has_error else parts))
+
+
+def _of_findings(report: Report, of_some_rules: bool) -> str:
     if report.comparison:
         return comparison_verdict(report.comparison)
     if report.kind == "fix" and report.fix:

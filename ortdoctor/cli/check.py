@@ -38,6 +38,18 @@ def add_check_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DATA",
         help="the outputs that --inputs should give, in the same forms",
     )
+    add = parser.add_argument_group("serving").add_argument
+    add(
+        "--throughput",
+        action="store_true",
+        help="search batch size, threads and callers for the most items a second",
+    )
+    add(
+        "--max-latency",
+        type=options.milliseconds,
+        metavar="MS",
+        help="the most that a run may take at p95; missing it is an error",
+    )
     add_output_arguments(parser)
 
 
@@ -100,6 +112,7 @@ def _check(
 
     keywords = options.keywords(arguments, model)
     keywords["expected"] = arguments.expected or []
+    keywords |= {"throughput": arguments.throughput, "max_latency": arguments.max_latency}
     with terminal_progress() as progress:
         return diagnose(
             model, static=arguments.static, _progress=progress, _pipelines=pipelines, **keywords

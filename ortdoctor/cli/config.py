@@ -47,6 +47,8 @@ class Config(msgspec.Struct, rename="kebab"):
     python: str | None = None
     custom_ops: list[str] | str | None = None
     threads: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
+    throughput: bool | None = None
+    max_latency: Annotated[float, msgspec.Meta(gt=0, le=10**9)] | None = None
     provider_option: list[str] | str | None = None
 
 

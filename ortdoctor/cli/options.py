@@ -200,6 +200,12 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
+def milliseconds(text: str) -> float:
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(ms|s)?\s*", text, re.IGNORECASE)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time in milliseconds, such as 50")
+    return float(found[1]) * (1000 if found[2] in ("s", "S") else 1)
+
+
 def share(text: str) -> float:
     try:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)

@@ -73,6 +73,10 @@ def apply_config(arguments: argparse.Namespace) -> None:
         config.baseline = None
     if getattr(arguments, "ort", None) or getattr(arguments, "python", None):
         config.ort = config.python = None  # Both choose the runtime, so a flag replaces either.
+    if getattr(arguments, "static", False):
+        config.throughput = config.max_latency = None
+    elif getattr(arguments, "throughput", False) or getattr(arguments, "max_latency", None):
+        config.static = None
     for key in config.__struct_fields__:
         value = None if key in getattr(arguments, "not_from_config", ()) else getattr(config, key)
         if value is not None and getattr(arguments, key, True) in (None, False, []):

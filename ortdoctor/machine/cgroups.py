@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 
 def read_setting(path: Path) -> str:
     """The text of a file under /proc or /sys, or nothing if this system lacks it."""
@@ -29,6 +31,11 @@ def memory_limits(root: Path = Path("/")) -> Iterator[int]:
         limit = read_setting(group / "memory.max") or read_setting(group / "memory.limit_in_bytes")
         if limit.isdigit():
             yield int(limit)
+
+
+def available_memory(held: int = 0) -> int:
+    """What a process may take here, with the bytes that it holds already."""
+    return min([int(psutil.virtual_memory().available) + held, *memory_limits()])
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

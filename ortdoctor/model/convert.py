@@ -31,6 +31,10 @@ def standard_domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
+def dtype_name(number: int) -> str | None:
+    return _DTYPES.get(number)
+
+
 def to_graph(model: ModelProto) -> Graph:
     opsets = {standard_domain(opset.domain): opset.version for opset in model.opset_import}
     return _graph(model.graph, opsets, None)

@@ -20,6 +20,10 @@ _BITS = {
 }
 
 
+def bits_of(dtype: str | None) -> int:
+    return _BITS.get(dtype or "", 8)
+
+
 @dataclass(slots=True)
 class Value:
     """What is known of a tensor, sequence, map or optional."""
@@ -44,7 +48,7 @@ class Value:
     @property
     def byte_count(self) -> int | None:
         count = self.element_count
-        return None if count is None else math.ceil(count * _BITS.get(self.dtype or "", 8) / 8)
+        return None if count is None else math.ceil(count * bits_of(self.dtype) / 8)
 
 
 @dataclass(slots=True, eq=False)

@@ -32,3 +32,7 @@ SHAPE_READERS = ("Shape", "Size", "SequenceLength")
 
 # They choose one scale for a whole tensor on each run.
 DYNAMIC_QUANTIZERS = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
+
+
+# ORT does not fold an operator whose name starts like this, even if its inputs are constant.
+NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")

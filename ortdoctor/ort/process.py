@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from ortdoctor.machine.cgroups import memory_limits
+from ortdoctor.machine.cgroups import available_memory
 from ortdoctor.ort.locate import Runtime
 from ortdoctor.ort.logs.cleaning import log_text
 from ortdoctor.ort.messages import recognize
@@ -55,8 +55,7 @@ class WorkerProcess:
                 env=os.environ | settings,
                 start_new_session=True,  # Ctrl-C is ours to handle.
             )
-        available = min([psutil.virtual_memory().available, *memory_limits()])
-        self._memory_limit = memory_limit or int(available * _MEMORY_SHARE)
+        self._memory_limit = memory_limit or int(available_memory() * _MEMORY_SHARE)
         self._replies: queue.Queue[tuple[bool, Any] | None] = queue.Queue()
         self._python: psutil.Process | None = None
         self._sampled_peak = 0

@@ -111,6 +111,13 @@ class Session:
         slots = [self._slot(one, "timing") for one in feeds]
         return self._remote(sessions.repeat, "timing", seconds)(slots, at_least, at_most, seconds)
 
+    def time_together(
+        self, feeds: Feeds, callers: int, at_least: int, seconds: float
+    ) -> list[list[float]]:
+        """The milliseconds of each caller's runs, while all of them keep the session busy."""
+        slot, limit_s = self._slot(feeds, "timing"), seconds + at_least * self.timeout_s
+        return self._remote(sessions.together, "timing", limit_s)(slot, callers, at_least, seconds)
+
     def paced(self, feeds: Feeds, count: int, period_s: float) -> float:
         """The share of one core that the process uses while it runs at this pace."""
         slot = self._slot(feeds, "timing")

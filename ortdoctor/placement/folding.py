@@ -4,14 +4,13 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from ortdoctor.model.graph import Graph, Node, Value
-from ortdoctor.model.operator_kinds import DATA_DEPENDENT, SHAPE_READERS
+from ortdoctor.model.operator_kinds import DATA_DEPENDENT, NEVER_FOLDED, SHAPE_READERS
 from ortdoctor.placement.partition import Partition, TypedGraph, at_positions
 from ortdoctor.placement.tables import Kernel, all_rows, operator_key
 from ortdoctor.providers.provider import Provider
 from ortdoctor.providers.registry import PROVIDERS
 from ortdoctor.schema.placement import Fusion
 
-_NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "DequantizeLinear")
 # These read an input on the host that does not decide the output's shape.
 _SHAPE_PRESERVING = ("Clip", "CumSum", "Trilu")
 
@@ -50,7 +49,7 @@ class Folding:
         return (
             self.constant.issuperset(node.inputs)
             and not node.subgraphs
-            and not node.op_type.startswith(_NEVER_FOLDED)
+            and not node.op_type.startswith(NEVER_FOLDED)
         )
 
     def _gives_static_shapes(self, node: Node) -> bool:

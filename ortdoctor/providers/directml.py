@@ -91,6 +91,7 @@ PROVIDER = DirectMl(
     "DmlExecutionProvider",
     reviewed_by_default=True,
     device="dml",
+    thread_safe=False,
     first_run_work="It compiles the nodes whose shapes are not fixed, and allocates GPU memory.",
     kernel_table="directml",
     host_inputs_set_shapes=True,

@@ -56,6 +56,8 @@ class Provider:
     """OrtValue's name for its memory. Without one, IOBinding is not tried."""
     followed_by: tuple[str, ...] = ()
     """ORT's names for the providers that take the nodes which it leaves, before the CPU."""
+    thread_safe: bool = True
+    """Several threads may run one session at once."""
     uses_cuda_libraries: bool = False
     install_hint: str = ""
     """A sentence on another way to get its libraries."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ortdoctor.checks.timing.latency_limit import LATENCY_RULE
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.baseline import BaselineComparison, Change, Effect
 from ortdoctor.schema.finding import SEVERITIES, Finding, Severity
@@ -33,6 +34,8 @@ def compared(report: Report, baseline: Report, name: str) -> Report:
     was, now = _grouped(baseline), _grouped(report)
     findings = [
         replace(finding, since_baseline=_status(finding, was[_key(finding)], now[_key(finding)]))
+        if finding.rule != LATENCY_RULE  # A limit holds, whatever the baseline did.
+        else finding
         for finding in report.findings
     ]
     return replace(report, findings=findings, baseline=BaselineComparison(name, changes))

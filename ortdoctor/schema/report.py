@@ -14,10 +14,12 @@ from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.generation import Generation, ModelPipeline
 from ortdoctor.schema.log import LoggedSession
 from ortdoctor.schema.measurement import Deployment, Measurements, Run
+from ortdoctor.schema.memory import Memory
 from ortdoctor.schema.model import ModelFacts
 from ortdoctor.schema.outputs import OutputChecks
 from ortdoctor.schema.placement import NodeRow, Placement
 from ortdoctor.schema.precision import QuantizationEstimate
+from ortdoctor.schema.throughput import Throughput
 
 SCHEMA_VERSION = 1
 
@@ -64,6 +66,9 @@ class Report(Record, kw_only=True):
     size_limits: list[SizeLimit] = []
     """What was found by trying other sizes on a model that runs."""
     quantization_estimate: QuantizationEstimate | None = None
+    memory: Memory | None = None
+    throughput: Throughput | None = None
+    max_latency_ms: float | None = None
     fix: FixOutcome | None = None
     logs: list[LoggedSession] = []
     environment: Environment | None = None

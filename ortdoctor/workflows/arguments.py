@@ -39,7 +39,16 @@ def make_options(
     expected: PathLike | Sequence[PathLike] = (),
     threads: int | None = None,
     provider_options: GivenOptions = (),
+    throughput: bool = False,
+    max_latency: float | None = None,
 ) -> Options:
+    if max_latency is not None and not (
+        isinstance(max_latency, int | float) and 0 < max_latency < math.inf
+    ):
+        raise OrtDoctorError(f"--max-latency takes milliseconds above 0, not {max_latency!r}.")
+    if static and (throughput or max_latency):
+        flag = "--throughput" if throughput else "--max-latency"
+        raise OrtDoctorError(f"{flag} needs timed runs, and --static makes none. Drop one of them.")
     if threads is not None and (
         isinstance(threads, bool) or threads not in range(1, _MAX_THREADS + 1)
     ):
@@ -81,6 +90,8 @@ def make_options(
             provider: {key: from_folder(value, Path()) for key, value in values.items()}
             for provider, values in provider_options_of(provider_options, known).items()
         },
+        bool(throughput),
+        max_latency,
     )
 
 

@@ -41,6 +41,8 @@ def diagnose(
     custom_ops: PathLike | Sequence[PathLike] = (),
     threads: int | None = None,
     provider_options: GivenOptions = (),
+    throughput: bool = False,
+    max_latency: float | None = None,
     _progress: Progress | None = None,
     _pipelines: "Pipelines | None" = None,
 ) -> Report:
@@ -62,6 +64,8 @@ def diagnose(
         budget=budget,
         custom_ops=custom_ops,
         static=static,
+        throughput=throughput,
+        max_latency=max_latency,
         threads=threads,
         provider_options=provider_options,
     )
@@ -81,6 +85,10 @@ def diagnose(
 
             evidence = measure(unmeasured, found.start_measuring(scheduler), scheduler)
             found.list_unplaced(scheduler, evidence.placement)
+    if throughput or max_latency:
+        from ortdoctor.workflows.serving import list_unserved
+
+        list_unserved(evidence, scheduler)
     command = ["ortdoctor", found.model.facts.name, *options.flags(CHECK_BUDGET_S)]
     return build_report(evidence, scheduler, "check", command)
 

@@ -22,6 +22,7 @@ from ortdoctor.providers.registry import provider_label
 from ortdoctor.releases import NEWEST_KNOWN, Limits, known_limits, release_of, release_text
 from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.measurement import Deployment, Failure, Measurements
+from ortdoctor.schema.memory import Memory
 from ortdoctor.workflows.arguments import check_spelling
 from ortdoctor.workflows.scheduler import Scheduler
 
@@ -44,6 +45,7 @@ class Examination:
     options: Options
     environment: Environment
     assessment: Assessment
+    memory: Memory | None
 
     def evidence(self, *, of_this_machine: bool = True) -> Evidence:
         from ortdoctor.workload.modes import recurrent_state
@@ -57,6 +59,7 @@ class Examination:
             load_failure=found.load_failure,
             missing_kernels=found.missing_kernels,
             placement=found.placement,
+            memory=self.memory,
             environment=self.environment if of_this_machine else None,
             measurements=Measurements(
                 self.workload.scenarios, recurrent_state=recurrent_state(self.workload)
@@ -68,6 +71,7 @@ class Examination:
 
         assert self.worker
         scheduler.start(self.worker, self.options.budget_s)
+        scheduler.session_bytes = self.memory.peak_bytes if self.memory else 0
         return Bench(
             self.worker, self.limits, self.file, self.workload, self.options, scheduler.progress
         )
@@ -130,6 +134,7 @@ def _examine(
     path: Path, options: Options, worker: Worker | None, scheduler: Scheduler
 ) -> Examination:
     # Importing onnx takes as long as the worker's import of ORT, so the two overlap.
+    from ortdoctor.memory.estimate import estimate_memory
     from ortdoctor.model.describe import describe
     from ortdoctor.model.file import open_model
     from ortdoctor.ort.inspection import inspect_environment
@@ -143,11 +148,16 @@ def _examine(
     worker = _if_working(worker, options, environment, scheduler)
     limits = _limits(worker, options.runtime.ort)
     refusal = _confirm_defects(file, worker)
+
+    def read() -> tuple[Workload, Memory | None]:
+        workload = Workload(describe(file), options.workload)
+        return workload, estimate_memory(workload)
+
     with ThreadPoolExecutor(1) as pool:  # This thread mostly waits for the worker.
-        description = pool.submit(describe, file)
+        reading = pool.submit(read)
         basic = refusal or basic_graph(file, worker)
-    model = description.result()
-    workload = Workload(model, options.workload)
+    workload, memory = reading.result()
+    model = workload.model
     scheduler.progress.step("Predicting where each node runs")
     if basic is NOT_SAVED:
         scheduler.skip(
@@ -157,7 +167,9 @@ def _examine(
     assessment = assess_placement(
         file, model, options, limits.ort_version, worker=worker, basic=basic, input_shapes=shapes
     )
-    return Examination(file, model, workload, worker, limits, options, environment, assessment)
+    return Examination(
+        file, model, workload, worker, limits, options, environment, assessment, memory
+    )
 
 
 def _confirm_defects(file: ModelFile, worker: Worker | None) -> Failure | None:

@@ -29,6 +29,7 @@ from ortdoctor.experiments.trials import best_config, candidate_trials, race_opt
 from ortdoctor.fixes.loading import study_load
 from ortdoctor.fixes.precision.estimate import estimate_quantization
 from ortdoctor.fixes.preview import preview_fixes, shortest_preview_s
+from ortdoctor.memory.estimate import estimate_memory
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.progress import Budget
 from ortdoctor.providers.provider import Situation
@@ -40,6 +41,7 @@ from ortdoctor.workflows.checking_outputs import with_output_checks
 from ortdoctor.workflows.failing import find_cause, find_cause_on_device, is_worth_experiments
 from ortdoctor.workflows.generating import with_generation
 from ortdoctor.workflows.scheduler import Scheduler
+from ortdoctor.workflows.serving import with_throughput
 from ortdoctor.workload.workload import Case
 
 _CPU_TIMING_SHARE = 0.4
@@ -125,6 +127,9 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     baseline = diagnosed(baseline, scheduler)
     failures = filter(None, (run.failure for run in baseline.runs))
     scheduler.complete &= all(one is refusal and one.kind == "error" for one in failures)
+    if baseline.bench.workload.scenarios != static.measurements.scenarios:
+        static = replace(static, memory=estimate_memory(baseline.bench.workload))
+        scheduler.session_bytes = static.memory.peak_bytes if static.memory else 0
     bench, cpu = baseline.bench, baseline.runs[0]
     if cpu.status != "ok":
         scheduler.skip("Speed", "The model does not load." if refusal else "The model did not run.")
@@ -135,6 +140,7 @@ def measure(static: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
     for profile in evidence.measurements.profiles:
         if profile.truncated:
             scheduler.skip("The whole profile", _TRUNCATED, profile.provider)
+    evidence = with_throughput(evidence, bench, scheduler)
     evidence = with_generation(evidence, bench, scheduler)
     evidence = with_output_checks(evidence, bench, scheduler)
     known = Known(evidence.placement, evidence.measurements.profiles)

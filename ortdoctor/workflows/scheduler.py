@@ -10,12 +10,14 @@ from typing import TypeVar
 import psutil
 
 from ortdoctor.experiments.experiment import CannotCheck, Experiment
+from ortdoctor.machine.cgroups import available_memory
 from ortdoctor.ort.client import Worker
 from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.progress import Budget, Progress
 from ortdoctor.schema.finding import NotChecked
+from ortdoctor.words import size
 
-_MAX_DOUBLED_BYTES = 1_200_000_000
+_MEMORY_SHARE = 0.35  # For each of two sessions; a fix also holds weights in this process.
 _DEVICE_SHARE = 0.4  # For each of two sessions; the driver and the display need the rest.
 _MIN_WATCH_S = 0.4
 
@@ -32,6 +34,8 @@ class Scheduler:
         """Providers that are tried unasked, so that their failure leaves it complete."""
         self.busy_share: float | None = None
         """The largest share of the cores that other programs took during an experiment."""
+        self.session_bytes = 0
+        """The estimated peak of one session, in the largest scenario."""
         self.budget = Budget(0)
         self._worker: Worker | None = None
 
@@ -51,11 +55,9 @@ class Scheduler:
     def run_each(self, experiments: Sequence[Experiment[Found]], share: float) -> list[Found]:
         """Experiments on one subject, which draw on one share of the time."""
         budget, records, late = self.budget.share(share), [], []
-        memory_bytes = min(_MAX_DOUBLED_BYTES, psutil.virtual_memory().available / 3)
         for experiment in experiments:
-            on_device = (experiment.device_bytes or math.inf) * _DEVICE_SHARE
-            if experiment.second_session_bytes > min(memory_bytes, on_device):
-                self._leave(experiment, "A second session of so large a model is not opened.")
+            if reason := self._lack_of_room(experiment):
+                self._leave(experiment, reason)
             elif experiment.cost_s is not None and experiment.cost_s >= budget.left:
                 late.append(experiment)
             elif (record := self._attempt(experiment, budget)) is not None:
@@ -65,6 +67,19 @@ class Scheduler:
         elif late:
             self._leave(late[0], late[0].if_late)
         return records
+
+    def _lack_of_room(self, experiment: Experiment[object]) -> str:
+        """Why a second session does not fit, if it needs one."""
+        if not (measured := experiment.second_session_bytes):
+            return ""
+        if measured > (experiment.device_bytes or math.inf) * _DEVICE_SHARE:
+            return "A second session does not fit in the GPU's memory."
+        # What the worker still holds from closed sessions is free for new ones.
+        held = self._worker.process.memory_bytes() if self._worker else 0
+        needed, free = max(measured, self.session_bytes), available_memory(held)
+        if needed > free * _MEMORY_SHARE:
+            return f"A second session of {size(needed)} leaves too little of the free memory."
+        return ""
 
     def _leave(self, experiment: Experiment[object], reason: str) -> None:
         self.skip(experiment.subject, reason, experiment.provider)

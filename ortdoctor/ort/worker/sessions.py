@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from .callers import run_together
 from .calls import Call, as_numpy, prepare
 from .creation import Settings, create
 from .runtime import onnxruntime
@@ -62,7 +63,9 @@ def close(key: int) -> None:
 
 def feed(key: int, slot: int, feeds: dict[str, Any]) -> None:
     opened = _sessions[key]
-    opened.calls[slot] = prepare(opened.session, opened.settings, unpack(feeds))
+    # Each packed copy goes at once, or the inputs would count twice in the peak memory.
+    arrays = {name: unpack(feeds.pop(name)) for name in list(feeds)}
+    opened.calls[slot] = prepare(opened.session, opened.settings, arrays)
 
 
 def run(key: int, slot: int, with_values: bool) -> Ran:
@@ -95,6 +98,10 @@ def repeat(key: int, slots: list[int], at_least: int, at_most: int, seconds: flo
         if ended >= end and len(samples) >= at_least:
             break
     return samples
+
+
+def together(key: int, slot: int, callers: int, at_least: int, seconds: float) -> list[list[float]]:
+    return run_together(_sessions[key].calls[slot], callers, at_least, seconds)
 
 
 def paced(key: int, slot: int, count: int, period_s: float) -> float:

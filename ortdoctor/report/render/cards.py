@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ortdoctor.checks.timing.serving_words import set_up_text
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.report.render.phrases import (
     SOFTWARE_DEVICE,
@@ -17,6 +18,8 @@ from ortdoctor.schema.measurement import Run
 from ortdoctor.schema.placement import Placement
 from ortdoctor.schema.report import Report
 from ortdoctor.words import counted, duration, quoted, rate
+
+_NOTABLE_RATIO = 1.05
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,22 @@ def provider_cards(report: Report) -> list[Card]:
     def rank(key: str) -> tuple[bool, bool, bool]:
         return key not in report.named_providers, key not in (*timed, *profiled), key != "cpu"
 
-    return [_card(report, key) for key in sorted(providers, key=rank)]
+    return [*_of_throughput(report), *(_card(report, key) for key in sorted(providers, key=rank))]
+
+
+def _of_throughput(report: Report) -> list[Card]:
+    if not (found := report.throughput):
+        return []
+    card = Card("Throughput", "", "measured")
+    if not (best := found.best):
+        card.problem = f"No set-up is within {duration(report.max_latency_ms or 0)}"
+        return [card]
+    card.figures.append(Figure(rate(best.items_per_s), "items a second"))
+    card.figures.append(Figure(duration(best.p95_ms), "at p95"))
+    card.remarks.append(f"On {provider_label(found.provider)} with {set_up_text(best)}.")
+    if (ratio := best.items_per_s / found.points[0].items_per_s) >= _NOTABLE_RATIO:
+        card.remarks.append(f"That is {ratio:.2f}x one caller at batch {found.points[0].batch:,}.")
+    return [card]
 
 
 def _of_sides(found: Comparison) -> list[Card]:
@@ -107,6 +125,8 @@ def _card(report: Report, provider: str) -> Card:
     placement = report.placement.get(provider)
     if run and run.status != "skipped":
         _add_run(card, run, with_phases=placement is None)
+        if report.max_latency_ms and run.p95_ms and not report.throughput:
+            card.figures.insert(1, Figure(duration(run.p95_ms), "at p95"))
         if scenario_rows(report):
             card.remarks.append("In scenario 1.")
         if (found := report.generation) and found.provider == provider and found.tokens_per_s:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import jinja2
+from msgspec.structs import replace
 
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.providers.registry import get_provider, provider_id
@@ -16,6 +17,7 @@ from ortdoctor.schema.environment import Environment
 from ortdoctor.schema.measurement import Deployment, Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
 from ortdoctor.schema.report import Report
+from ortdoctor.schema.throughput import ServingPoint
 
 _MOST_INPUTS = 64
 _ENGINE_FOLDER = "engines"
@@ -38,17 +40,31 @@ def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
     return [(best, raced), *((config, False) for config in others)]
 
 
-def session_code(report: Report, config: SessionConfig) -> Code:
+def serving_code(report: Report) -> Code:
+    """The set-up that the search for throughput chose."""
+    found = report.throughput
+    assert found
+    assert found.best
+    scenarios = [replace(report.measurements.scenarios[0], shapes=found.shapes)]
+    at_best = replace(report, measurements=replace(report.measurements, scenarios=scenarios))
+    config = SessionConfig(found.provider, threads=found.best.threads)
+    return session_code(at_best, config, found.best)
+
+
+def session_code(
+    report: Report, config: SessionConfig, serving: ServingPoint | None = None
+) -> Code:
     for cause in filter(None, (diagnosis.optimizer for diagnosis in report.diagnoses)):
         config = config.without(cause.config)
     config = config.within(report.deployment)
     values = _set_up_values(config, report.environment, report.custom_ops, report.deployment) | {
         "file": model_file(report),
         "outputs": report.model.outputs if report.model else [],
+        "serving": serving,
         "warm_ups": _warm_ups(report, config),
     }
     set_up, program = _templates().get_template("session.py.j2").render(values), "program"
-    if plan := loop_plan(report, model_file(report)):
+    if not serving and (plan := loop_plan(report, model_file(report))):
         found, program = report.generation, "generate"
         shares = found and found.shares_buffers and found.provider == config.provider
         values |= {"plan": plan, "file": plan.file, "shares": shares, "layer": LAYER}

@@ -15,13 +15,14 @@ from ortdoctor import words
 from ortdoctor.bundled import TEMPLATES
 from ortdoctor.checks.causes import limits
 from ortdoctor.checks.pages import page, rule_ids
+from ortdoctor.checks.timing.serving_words import set_up_text
 from ortdoctor.checks.verdict import introduced
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.report.render import phrases
 from ortdoctor.report.render.actions import plan_of, result_of, top_actions
 from ortdoctor.report.render.as_json import render_json
 from ortdoctor.report.render.cards import provider_cards
-from ortdoctor.report.render.code import model_file, session_code, set_ups
+from ortdoctor.report.render.code import model_file, serving_code, session_code, set_ups
 from ortdoctor.report.render.comparison import comparison_tables
 from ortdoctor.report.render.entry import Entry
 from ortdoctor.report.render.error_plot import error_plot
@@ -29,10 +30,12 @@ from ortdoctor.report.render.generation import generation_charts, generation_tab
 from ortdoctor.report.render.graph_map import REASONS, graph_map
 from ortdoctor.report.render.intervals import interval_scale
 from ortdoctor.report.render.markdown import render_markdown
+from ortdoctor.report.render.memory import growth_chart, memory_remarks, memory_tables
 from ortdoctor.report.render.node_rows import node_rows
 from ortdoctor.report.render.precision import precision_tables, speed_plot
 from ortdoctor.report.render.prose import marked_up
 from ortdoctor.report.render.shell import Shell, reproducing
+from ortdoctor.report.render.throughput import throughput_chart, throughput_tables
 from ortdoctor.report.render.trim import trimmed
 from ortdoctor.schema.report import Report
 from ortdoctor.words import inert
@@ -146,6 +149,13 @@ def _templates() -> jinja2.Environment:
         result_of=result_of,
         precision_tables=precision_tables,
         speed_plot=speed_plot,
+        memory_tables=memory_tables,
+        memory_remarks=memory_remarks,
+        growth_chart=growth_chart,
+        throughput_tables=throughput_tables,
+        throughput_chart=throughput_chart,
+        serving_code=serving_code,
+        set_up_text=set_up_text,
         introduced=introduced,
         reproducing=reproducing,
         reasons=REASONS,

@@ -9,9 +9,11 @@ from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.comparison import comparison_tables
 from ortdoctor.report.render.generation import generation_tables, pipeline_tables
+from ortdoctor.report.render.memory import memory_lines
 from ortdoctor.report.render.precision import precision_tables
 from ortdoctor.report.render.prose import marked_up
 from ortdoctor.report.render.shell import Shell, reproducing
+from ortdoctor.report.render.throughput import throughput_tables
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.report import Report
 from ortdoctor.words import inert
@@ -67,7 +69,11 @@ def _body(report: Report) -> Iterator[str]:
         yield _plain(phrases.inapplicable(fix))
         yield from map(_prose, phrases.fix_remarks(fix))
         yield from (f"Warning: {_prose(warning)}" for warning in fix.warnings)
-    tables = [*generation_tables(report), *pipeline_tables([report])]
+    tables = [
+        *throughput_tables(report, _MOST_ROWS),
+        *generation_tables(report),
+        *pipeline_tables([report]),
+    ]
     for one in (*tables, *precision_tables(report, _MOST_ROWS), *comparison_tables(report)):
         yield f"**{one.title}**"
         heads = [head.lstrip("#") for head in one.heads]
@@ -82,6 +88,7 @@ def _body(report: Report) -> Iterator[str]:
     yield _folded("Notes", [f"{_code(f.rule)} ({f.basis}): {_prose(introduced(f))}" for f in notes])
     gaps = [f"{_prose(gap.subject)}: {_prose(gap.reason)}" for gap in report.not_checked]
     yield _folded("Not checked", gaps)
+    yield _folded("Memory", [_prose(line) for line in memory_lines(report)])
     yield _folded("Model and machine", [f"{_plain(k)}: {_code(v)}" for k, v in _context(report)])
 
 

@@ -11,8 +11,10 @@ from ortdoctor.report.render.actions import Plan, plan_of, result_of
 from ortdoctor.report.render.cards import provider_cards
 from ortdoctor.report.render.comparison import Table, comparison_tables
 from ortdoctor.report.render.generation import generation_tables, pipeline_tables
+from ortdoctor.report.render.memory import memory_summary
 from ortdoctor.report.render.precision import precision_tables
 from ortdoctor.report.render.shell import Shell
+from ortdoctor.report.render.throughput import throughput_tables
 from ortdoctor.schema.finding import Finding, Remedy
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
@@ -79,6 +81,7 @@ def render_text(report: Report, screen: Screen) -> str:
         if written
         else screen.table([(c.label, c.basis, c.summary) for c in provider_cards(report)]),
         [] if written else _workload(report, screen),
+        *(_titled(table, screen) for table in throughput_tables(report, _MOST_ROWS)),
         *(_titled(table, screen) for table in generation_tables(report)),
         _environment(report, screen),
         *(_titled(table, screen) for table in comparison_tables(report)),
@@ -120,6 +123,8 @@ def _workload(report: Report, screen: Screen) -> Iterator[str]:
     for profile in [] if report.generation else report.measurements.profiles[:1]:
         if hottest := sorted(profile.operators, key=lambda cost: -cost.ms)[:_HOT_OPERATORS]:
             rows.append(("Time in", ", ".join(f"{op.op_type} {op.share:.0%}" for op in hottest)))
+    if memory := memory_summary(report):
+        rows.append(("Memory", memory))
     return screen.table(rows)
 
 

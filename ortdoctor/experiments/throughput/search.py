@@ -1,0 +1,154 @@
+"""Decides which set-ups to time, in the seconds that a full grid would far exceed.
+
+It times each way to share the cores at the smallest batch, grows the batch for the best of them,
+and spends the rest on timing the leaders again in turn, since one timing can be lucky.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from ortdoctor.progress import Budget
+from ortdoctor.schema.throughput import ServingPoint
+
+_TURN_S = 0.3
+_TURNS_IN_BUDGET = 40
+_RUNS_PER_TURN = 4
+"""For each caller: one to warm up, two that count, and one that is under way at the end."""
+_SCREENING_SHARE = 0.7
+_CLIMBERS, _FINALISTS, _MOST_TURNS = 3, 3, 5
+_NOISE = 1.03
+_WITHIN_REACH = 1.25
+"""One short timing can be off by this much."""
+_FEWEST_RUNS = 40
+"""For a p95 that a limit is held against."""
+
+
+class SetUp(NamedTuple):
+    batch: int
+    threads: int
+    callers: int
+
+
+Timer = Callable[[SetUp, float], Sequence[Sequence[float]] | None]
+"""Gives each caller's times in ms over so many seconds, or None if the set-up cannot run."""
+
+
+@dataclass
+class _Timings:
+    rates: list[float] = field(default_factory=list)
+    samples_ms: list[float] = field(default_factory=list)
+
+
+class Search:
+    def __init__(self, timer: Timer, max_latency_ms: float | None, budget: Budget) -> None:
+        self._timer, self._budget = timer, budget
+        self._limit_ms = max_latency_ms or math.inf
+        self._turn_s = min(_TURN_S, budget.left / _TURNS_IN_BUDGET)
+        self._timings: dict[SetUp, _Timings] = {}
+        self.points: dict[SetUp, ServingPoint] = {}
+        self.cut_short = False
+        """A set-up that might have won was left out for lack of time."""
+
+    def run(self, layouts: Sequence[tuple[int, int]], batches: range) -> ServingPoint | None:
+        """`layouts` are pairs of threads and callers, of which the first is timed in any case."""
+        screening = self._budget.share(_SCREENING_SHARE)
+        first, *others = (SetUp(batches[0], *layout) for layout in layouts)
+        if not self._time(first):
+            return None
+        for set_up in others:
+            self._try(set_up, self.points[first].median_ms * set_up.callers, screening)
+        fitting = [one for one in self.points if self._may_fit(one)]
+        climbers = sorted(fitting, key=self._rate, reverse=True)[:_CLIMBERS]
+        # A batch helps most where one run has all the threads, however that started.
+        climbers += [first] if first in fitting and first not in climbers else []
+        while climbers := [
+            top for one in climbers if (top := self._climb(one, batches, screening))
+        ]:
+            pass
+        self._settle()
+        return self._best()
+
+    def _climb(self, at: SetUp, batches: range, budget: Budget) -> SetUp | None:
+        """One step to a larger batch. None once that gains nothing, or breaks the limit."""
+        line = [one for one in self.points if one[1:] == at[1:]]
+        over = min((one.batch for one in line if not self._fits(one) and one != at), default=0)
+        batch = (at.batch + over) // 2 if over > at.batch else min(2 * at.batch, batches[-1])
+        if batch < at.batch * 1.2:
+            return None
+        up = at._replace(batch=batch)
+        expected_ms = self.points[at].median_ms * batch / at.batch
+        if up in self.points or not self._try(up, expected_ms, budget):
+            return None
+        if not self._fits(up):  # Something between the two may fit.
+            return at if self._rate(up) > self._rate(at) * _NOISE else None
+        earlier = [self._rate(one) for one in line if one.batch <= batch // 4]
+        has_stalled = earlier and self._rate(up) < max(earlier) * _NOISE**2
+        return None if has_stalled or self._rate(up) * _WITHIN_REACH < self._rate(at) else up
+
+    def _settle(self) -> None:
+        while True:
+            pending = [one for one in self._leaders() if self._is_unsure(one)]
+            pending.sort(key=lambda one: len(self._timings[one].rates))
+            if not any(
+                self._affords(self.points[s].median_ms, self._budget) and self._time(s)
+                for s in pending
+            ):
+                return
+
+    def _leaders(self) -> list[SetUp]:
+        """The fastest that fit, and those that are faster still and only just miss the limit."""
+        ranked = sorted(self.points, key=self._rate, reverse=True)
+        if not (fitting := list(filter(self._fits, ranked))):
+            return sorted(ranked, key=lambda one: self.points[one].p95_ms)[:2]
+        top = self._rate(fitting[0])
+        near = [one for one in fitting[:_FINALISTS] if self._rate(one) * _WITHIN_REACH > top]
+        faster = ranked[: ranked.index(fitting[0])]
+        return near + [one for one in faster if self._may_fit(one)][:2]
+
+    def _is_unsure(self, set_up: SetUp) -> bool:
+        turns, point = len(self._timings[set_up].rates), self.points[set_up]
+        is_close = point.p95_ms * _WITHIN_REACH > self._limit_ms and point.run_count < _FEWEST_RUNS
+        return turns < _MOST_TURNS * (2 if is_close else 1)
+
+    def _best(self) -> ServingPoint | None:
+        """Of those that are as fast as any, the one that answers soonest."""
+        fitting = list(filter(self._fits, self.points))
+        fitting = [one for one in fitting if len(self._timings[one].rates) > 1] or fitting
+        top = max(map(self._rate, fitting), default=0)
+        equal = (self.points[one] for one in fitting if self._rate(one) * _NOISE >= top)
+        return min(equal, key=lambda point: point.p95_ms, default=None)
+
+    def _rate(self, set_up: SetUp) -> float:
+        return self.points[set_up].items_per_s
+
+    def _fits(self, set_up: SetUp) -> bool:
+        return self.points[set_up].p95_ms <= self._limit_ms
+
+    def _may_fit(self, set_up: SetUp) -> bool:
+        """One stall can set the p95 of a short timing, but not its median."""
+        return self.points[set_up].median_ms <= self._limit_ms
+
+    def _affords(self, run_ms: float, budget: Budget) -> bool:
+        return max(self._turn_s, _RUNS_PER_TURN * run_ms / 1000) < budget.left
+
+    def _try(self, set_up: SetUp, expected_ms: float, budget: Budget) -> bool:
+        if not self._affords(expected_ms, budget):
+            self.cut_short = True
+            return False
+        return self._time(set_up)
+
+    def _time(self, set_up: SetUp) -> bool:
+        if (callers := self._timer(set_up, self._turn_s)) is None:
+            return False
+        timings = self._timings.setdefault(set_up, _Timings())
+        timings.rates.append(sum(1000 * set_up.batch / fmean(times) for times in callers))
+        timings.samples_ms += [ms for times in callers for ms in times]
+        median_ms, p95_ms = np.percentile(timings.samples_ms, [50, 95]).tolist()
+        rate, count = float(np.median(timings.rates)), len(timings.samples_ms)
+        self.points[set_up] = ServingPoint(*set_up, rate, p95_ms, median_ms, count)
+        return True

@@ -1,0 +1,1 @@
+"""How much memory a model needs, worked out from its graph."""
