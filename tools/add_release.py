@@ -16,7 +16,7 @@ import msgspec
 from ortdoctor.bundled import PROVIDER_TABLES
 from ortdoctor.files import replacing
 from ortdoctor.placement.tables import Row, TableFile
-from ortdoctor.providers.registry import PREDICTED_PROVIDERS, get_provider
+from ortdoctor.providers.registry import TABLED_PROVIDERS, get_provider
 from ortdoctor.releases import Release, release_of
 from tools.oracles.kernel_rows import Listing, OpsetKernel, OpsetKernels, kernels_by_operator
 from tools.oracles.real import run_script
@@ -74,7 +74,7 @@ def _one_row_a_line(versions: list[str], operators: dict[str, list[Row]]) -> byt
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Add a release to the kernel tables.")
-    parser.add_argument("provider", choices=PREDICTED_PROVIDERS)
+    parser.add_argument("provider", choices=TABLED_PROVIDERS)
     parser.add_argument("version", help="of onnxruntime-gpu or onnxruntime-directml")
     given = parser.parse_args()
     listing = read_wheel(given.provider, given.version)

@@ -6,6 +6,7 @@ from functools import cached_property
 from ortdoctor.experiments.profiles.hotspots import RunDetails
 from ortdoctor.model.graph import Graph, Model
 from ortdoctor.options import Options
+from ortdoctor.providers.provider import FailedLoad
 from ortdoctor.releases import Limits, Release, release_of
 from ortdoctor.schema.causes import Diagnosis, SizeLimit
 from ortdoctor.schema.comparison import Comparison
@@ -38,6 +39,8 @@ class Evidence:
     missing_kernels: list[CpuNode] = field(default_factory=list)
     """Nodes for which the CPU provider's table has no kernel."""
     placement: dict[str, Placement] = field(default_factory=dict)
+    failed_loads: dict[str, FailedLoad] = field(default_factory=dict)
+    """Of the providers that were asked for their placement."""
     environment: Environment | None = None
     runs: list[Run] = field(default_factory=list)
     measurements: Measurements = field(default_factory=Measurements)

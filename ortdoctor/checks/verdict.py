@@ -9,7 +9,10 @@ from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Finding
 from ortdoctor.schema.fix import FixOutcome
 from ortdoctor.schema.report import Report
-from ortdoctor.words import QUOTED, continued, duration, listed, rate
+from ortdoctor.words import QUOTED, continued, counted, duration, listed, rate
+
+CHECK_A_PROVIDER = ("browser-memory", "taken-then-fails")
+"""A finding of these shows that its provider was checked, even with no placement."""
 
 
 def verdict(report: Report, *, of_some_rules: bool = False) -> str:
@@ -91,13 +94,19 @@ def _of_fix(fix: FixOutcome) -> str:
 
 
 def _copies_saved(fix: FixOutcome) -> str:
-    after = fix.after.memcpy_counts if fix.after else {}
+    old, new = fix.before, fix.after or fix.before
     saved = [
-        f"from {count:,} to {after[provider]:,} on {provider_label(provider)}"
-        for provider, count in fix.before.memcpy_counts.items()
-        if after.get(provider, count) < count
+        f"from {count:,} to {new.memcpy_counts[provider]:,} on {provider_label(provider)}"
+        for provider, count in old.memcpy_counts.items()
+        if new.memcpy_counts.get(provider, count) < count
     ]
-    return f"; its copies go {listed(saved)}" if saved else ""
+    joined = [
+        f"from {counted(count, 'partition')} to {after:,} on {provider_label(provider)}"
+        for provider, count in old.partition_counts.items()
+        if (after := new.partition_counts.get(provider, count)) != count
+    ]
+    copies = f"; its copies go {listed(saved)}" if saved else ""
+    return copies + (f"; it goes {listed(joined)}" if joined else "")
 
 
 def _of_environment(report: Report) -> str:
@@ -114,6 +123,7 @@ def _of_unchecked_providers(report: Report) -> str:
     checked = {
         "cpu",
         *report.placement,
+        *(finding.provider for finding in report.findings if finding.rule in CHECK_A_PROVIDER),
         *(r.provider for r in report.runs if r.status != "skipped"),
     }
     labels = [provider_label(name) for name in report.named_providers if name not in checked]
@@ -156,10 +166,19 @@ def _of_healthy_model(report: Report) -> str:
     fits = {
         provider_label(name): placement.basis
         for name, placement in report.placement.items()
-        if name != "cpu" and set(placement.reason_counts) <= {"shape-arithmetic"}
+        if placement.partition_count is None
+        and set(placement.reason_counts) <= {"shape-arithmetic"}
+        and name != "cpu"
     }
     stays = "is predicted to stay" if "predicted" in fits.values() else "stays"
     gpus = f"its work {stays} on the GPU with {listed(list(fits))}" if fits else ""
+    compiled = [
+        f"{provider_label(name)} {'is predicted to make' if one.basis == 'predicted' else 'makes'} "
+        f"{counted(one.partition_count, 'partition')} of it"
+        for name, one in report.placement.items()
+        if one.partition_count
+    ]
+    gpus = ", and ".join(filter(None, [gpus, *compiled]))
     median = report.runs[0].median_ms if report.runs else None
     if median is not None:
         timed = f"No fault found: {_speed(report, median)}"

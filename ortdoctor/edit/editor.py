@@ -27,6 +27,8 @@ class Target:
     release: Release = NEWEST_KNOWN
     allows_ort_operator: Callable[[str], bool] = lambda op_type: False
     """Whether every provider under review has a kernel for this com.microsoft operator."""
+    is_to_move: Callable[[ir.Node], bool] = lambda node: True
+    """When a rewrite is made for a provider's sake, the nodes that it leaves on the CPU."""
 
 
 class Editor:

@@ -10,11 +10,10 @@ from ortdoctor.model.walk import all_nodes
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.profile_events import Trace
 from ortdoctor.ort.saved_graphs import read_saved_graph
+from ortdoctor.ort.session import RECORD_ASSIGNMENT
 from ortdoctor.progress import Budget
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.measurement import Profile, Run, SessionConfig
-
-_RECORD = {"session.record_ep_graph_assignment_info": "1"}
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,12 @@ class Assignment:
     """Each one's name and operator."""
     memcpy_count: int
     profile: Profile
+    partition_count: int | None = None
 
 
 def observe_assignment(bench: Bench, device: Run) -> Experiment[Assignment]:
     def run(budget: Budget) -> Assignment:
-        variant = bench.named_variant(SessionConfig(device.provider, entries=_RECORD))
+        variant = bench.named_variant(SessionConfig(device.provider, entries=RECORD_ASSIGNMENT))
         with variant.open(profile=True) as session:
             recorded = session.assignment()
             profile, trace = record_profile(bench, session, device, budget)
@@ -37,7 +37,10 @@ def observe_assignment(bench: Bench, device: Run) -> Experiment[Assignment]:
             for name, op_type, where in recorded or seen
             if where == "cpu" and not op_type.startswith("Memcpy")
         ]
-        return Assignment(cpu_nodes, _memcpy_count(bench, device.provider, trace), profile)
+        copies, partitions = _memcpy_count(bench, device.provider, trace), None
+        if get_provider(device.provider).compiles_subgraphs:  # Each partition is one kernel.
+            partitions = sum(where == device.provider for _, _, where in seen)
+        return Assignment(cpu_nodes, copies, profile, partitions)
 
     subject = f"Real placement and profile on {provider_label(device.provider)}"
     cost = cost_s(device, sessions=1, runs=2)

@@ -50,4 +50,10 @@ REWRITES = _load(
     "conv_transpose",
     "lift_conv1d",
 )
+PLACEMENT_ONLY = _load("rewrites", "for_placement")
+# Made for a provider that the user names, if it then takes more of the model.
+FOR_PLACEMENT = (
+    *(fix for fix in REWRITES if {"STFT", "Einsum"} & {*fix.operators}),
+    *PLACEMENT_ONLY,
+)
 OPTIONS = tuple(dict.fromkeys(fix.option for fix in NAMED_FIXES if fix.option))

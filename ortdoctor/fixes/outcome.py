@@ -37,6 +37,11 @@ def summary_of(source: Skeleton, placements: Mapping[str, Placement]) -> ModelSu
         opset=opset_of(source.proto),
         cpu_node_counts={provider: len(found.cpu_nodes) for provider, found in placements.items()},
         memcpy_counts={provider: found.memcpy_count for provider, found in placements.items()},
+        partition_counts={
+            provider: found.partition_count
+            for provider, found in placements.items()
+            if found.partition_count is not None
+        },
     )
 
 
@@ -89,8 +94,28 @@ def setbacks(before: Placements, after: Placements) -> str:
         nodes, copies = _fallbacks(new) - _fallbacks(old), new.memcpy_count - old.memcpy_count
         added = [counted(nodes, "CPU node")] if nodes > 0 else []
         added += [counted(copies, "copy", "copies")] if copies > 0 else []
+        partitions = (new.partition_count or 0) - (old.partition_count or 1)
+        added += [counted(partitions, "partition")] if partitions > 0 else []
         found += [f"{listed(added)} on {provider_label(provider)}"] if added else []
     return f"adds {', and '.join(found)}" if found else ""
+
+
+def gains(before: Placements, after: Placements) -> str:
+    """Such as "CoreML from 14 partitions to 1"; empty if there are none."""
+    found = []
+    for provider in (provider for provider in before if provider in after):
+        old, new = before[provider], after[provider]
+        counts = (
+            ("partition", None, old.partition_count or 0, new.partition_count or 0),
+            ("CPU node", None, _fallbacks(old), _fallbacks(new)),
+            ("copy", "copies", old.memcpy_count, new.memcpy_count),
+        )
+        if _fallbacks(new) < _fallbacks(old):
+            fewer = [
+                f"from {counted(a, one, many)} to {b:,}" for one, many, a, b in counts if b < a
+            ]
+            found.append(f"{provider_label(provider)} {listed(fewer)}")
+    return ", and ".join(found)
 
 
 def runs_everywhere(op_type: str, providers: Sequence[str], ort_version: str) -> bool:

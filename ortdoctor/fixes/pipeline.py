@@ -31,6 +31,7 @@ from ortdoctor.fixes.outcome import (
     setbacks,
     summary_of,
 )
+from ortdoctor.fixes.placing import Placing
 from ortdoctor.fixes.precision.lowering import TITLES, lower
 from ortdoctor.fixes.precision.task import Task
 from ortdoctor.fixes.proof.cases import choose_cases, runnable_scenarios
@@ -45,6 +46,7 @@ from ortdoctor.ort.client import DEFAULT_TIMEOUT_S, Worker
 from ortdoctor.ort.messages import meaning_of
 from ortdoctor.ort.process import OrtError, WorkerError
 from ortdoctor.ort.session import Feeds, load_failure
+from ortdoctor.placement.asking import asked_placements
 from ortdoctor.placement.predict import predict
 from ortdoctor.progress import Budget, OutOfTime
 from ortdoctor.releases import release_of
@@ -107,6 +109,7 @@ class Pipeline:
         self._lasting_warnings: list[str] = []
         """Those that are not about one result's proof, placement or speed."""
         self._predict = cache(self._placements)
+        self._predict_and_ask = cache(self._with_asked)
 
     def run(self) -> Skeleton | None:
         """Raises Refusal or WorkerError, which `refuse` turns into the outcome."""
@@ -157,6 +160,8 @@ class Pipeline:
         reference = self._reference(result)
         first = prover = self._first_prover(reference, result)
         proofs = [self._prove(first, result, self.outcome.steps)] if self.outcome.steps else []
+        if placed := self._for_providers(first.against(result) if proofs else first, result):
+            result, proofs = placed[0], [*proofs, placed[1]]
         unraced = bool(proofs or last)
         if proofs:
             prover = first.against(result)
@@ -175,6 +180,19 @@ class Pipeline:
         self._doubt_without_real_inputs()
         self._compare(result, reference.cases[0] if unraced else None)
         return result
+
+    def _for_providers(self, prover: Prover, model: Skeleton) -> tuple[Skeleton, Proof] | None:
+        bench, request = self._bench, self._request
+        if not (named := set(bench.options.providers) - {"cpu"}):
+            return None
+        placing = Placing(
+            self.job, prover, self._predict_and_ask, named, bench.progress, request.allow_unproven
+        )
+        result = placing.run(request.rewrites_for_placement, model)
+        self.outcome.steps += placing.steps
+        self._kept_rewrites += placing.kept
+        self._rewrites = [fix for fix in self._rewrites if fix not in placing.kept]
+        return (result, placing.proof) if placing.proof else None
 
     def refuse(self, refusal: Refusal) -> None:
         """The step that was being made or proven is to blame, or else the first stands for all."""
@@ -326,7 +344,7 @@ class Pipeline:
         self.outcome.inapplicable = search.inapplicable
         self.outcome.inconclusive = search.undecided and not (search.winner or self.applied)
         if winner := search.winner:
-            self._kept_rewrites = list(winner.candidate.changes)
+            self._kept_rewrites += winner.candidate.changes
             self.outcome.speedup = winner.speedup
             self._record_phases(winner.each_scenario)
             self.outcome.warnings += cautions(self._kept_rewrites)
@@ -354,12 +372,21 @@ class Pipeline:
     def _placements(self, model: Skeleton) -> Placements:
         bench = self._bench
         return predict(
-            bench.worker, model, bench.options.reviewed_providers, bench.limits.ort_version
+            bench.worker,
+            model,
+            bench.options.reviewed_providers,
+            bench.limits.ort_version,
+            bench.options.provider_options,
         )
+
+    def _with_asked(self, model: Skeleton) -> Placements:
+        """Asking compiles the model, which is too slow for every candidate of the search."""
+        bench = self._bench
+        return {**self._predict(model), **asked_placements(bench.worker, model, bench.options)}
 
     def _compare(self, result: Skeleton, race_on: Feeds | None) -> None:
         """`race_on` is None if the search has raced this very model against the original."""
-        outcome, after = self.outcome, self._predict(result)
+        outcome, after = self.outcome, self._predict_and_ask(result)
         self._lasting_warnings = list(outcome.warnings)
         outcome.after = summary_of(result, after)
         outcome.ort_only_operators = added_ort_operators(self.original.model.proto, result.proto)

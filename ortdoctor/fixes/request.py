@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.fixes.catalog import NAMED_FIXES, OPTIONS, REWRITES
+from ortdoctor.fixes.catalog import FOR_PLACEMENT, NAMED_FIXES, OPTIONS, PLACEMENT_ONLY, REWRITES
 from ortdoctor.fixes.fix import Fix
 from ortdoctor.model.graph import Model
 from ortdoctor.options import FIX_MAX_ERROR
@@ -62,7 +62,7 @@ class Request:
                 raise OrtDoctorError(
                     f"Run {fix.option.flag} on the result of --{self.lowering.mode}."
                 )
-        known = [fix.id for fix in REWRITES]
+        known = [fix.id for fix in (*REWRITES, *PLACEMENT_ONLY)]
         for name in sorted(self.skip.difference(known)):
             raise OrtDoctorError(
                 f"--skip: no rewrite is named {name!r}. They are {', '.join(known)}."
@@ -72,6 +72,10 @@ class Request:
     def named_fixes(self) -> list[Fix]:
         asked = {option for option in OPTIONS if option.name in self.asked}
         return [fix for fix in NAMED_FIXES if fix.is_repair or fix.option in asked]
+
+    @property
+    def rewrites_for_placement(self) -> list[Fix]:
+        return [fix for fix in FOR_PLACEMENT if self.rewrites and fix.id not in self.skip]
 
     def rewrites_for(self, model: Model) -> list[Fix]:
         wanted = [fix for fix in REWRITES if self.rewrites and fix.id not in self.skip]

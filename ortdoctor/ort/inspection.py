@@ -23,7 +23,7 @@ from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
 from ortdoctor.schema.measurement import Deployment, SessionConfig
 
 _IMPORT_TIMEOUT_S = 30
-_PROBE = '<ir_version: 8, opset_import: ["": 13]> probe (float[4] x) => (float[4] y) {y = Relu(x)}'
+PROBE = '<ir_version: 8, opset_import: ["": 13]> probe (float[4] x) => (float[4] y) {y = Relu(x)}'
 _START_TIMEOUT_S = 60
 # What stands before the reason in ORT's message: a status, a C++ signature or a condition.
 _LAST_CLAUSE = re.compile(r" : |was false\. |\)(?: const)? (?=[A-Z])|\] ")
@@ -72,13 +72,19 @@ def _add_packages(environment: Environment, worker: Worker) -> None:
 
 def _probe_providers(worker: Worker, adapters: list[Adapter]) -> list[ProviderStatus]:
     """ORT lists a provider, and then runs on the CPU without raising."""
-    listed = map(provider_id, worker.info.providers)
+    names = map(provider_id, worker.info.providers)
+    listed = [name for name in names if not _only_compiles(worker, get_provider(name))]
     statuses = [
         _deployed_status(worker, name, adapters) for name in listed if name not in _NOT_PROBED
     ]
     if any(status.starts for status in statuses):
         worker.restart()  # A started device would make the next session look quick to create.
     return statuses
+
+
+def _only_compiles(worker: Worker, provider: Provider) -> bool:
+    device_type = worker.remote(plugin_device_type, "naming the device")
+    return provider.is_asked and device_type(provider.ort_name) == "CPU"
 
 
 def _deployed_status(worker: Worker, provider: str, adapters: list[Adapter]) -> ProviderStatus:
@@ -109,7 +115,7 @@ def _status(
     if not worker.process.alive:
         worker.restart()
     log_start = len(worker.process.log.read_bytes())
-    probe, config = Skeleton(parser.parse_model(_PROBE), worker.scratch), SessionConfig(provider)
+    probe, config = Skeleton(parser.parse_model(PROBE), worker.scratch), SessionConfig(provider)
     try:
         with Session(
             worker, probe, config, timeout_s=_START_TIMEOUT_S, deployment=deployment

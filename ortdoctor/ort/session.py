@@ -23,6 +23,7 @@ Feeds = Mapping[str, Any]
 """Arrays by input name; a list for a sequence, and a dict for a map. Never changed once made."""
 
 CREATING = "creating the session"
+RECORD_ASSIGNMENT = {"session.record_ep_graph_assignment_info": "1"}
 _FEED_SLOTS = 4
 NOT_SAVED = Failure("saving the optimized graph", "error", "The temporary folder may be full.")
 
@@ -55,6 +56,7 @@ class Session:
         profile: bool = False,
         save_to: Path | None = None,
         log_optimizers: bool = False,
+        verbose: bool = False,
         deployment: Deployment | None = None,
     ) -> None:
         deployment = deployment or worker.runtime.deployment
@@ -65,7 +67,7 @@ class Session:
         settings = _settings(
             self.config, deployment, worker.scratch_path("-profile") if profile else None, save_to
         )
-        settings["log_optimizers"] = log_optimizers
+        settings["log_severity"] = 0 if verbose else 1 if log_optimizers else 3
         settings["custom_ops"] = list(map(str, worker.runtime.custom_ops))
         if (provider := get_provider(self.config.provider)).builds_engines:
             folder = _engine_folder(worker, source, self.config)
@@ -152,6 +154,9 @@ class Session:
         found = self._remote(sessions.assignment, "reading the placement")()
         return found and [(name, op_type, provider_id(where)) for name, op_type, where in found]
 
+    def partition_count(self) -> int:
+        return self._remote(sessions.partition_count, "reading the placement")()
+
     def _slot(self, feeds: Feeds, stage: str) -> int:
         """Where the worker holds these feeds. The slots that were used last are kept."""
         slot = next((slot for slot, held in self._fed.items() if held is feeds), None)
@@ -204,7 +209,7 @@ def _settings(
         threads=config.threads or 0,
         optimization=config.optimization,
         disabled_optimizers=config.disabled_optimizers,
-        log_optimizers=False,
+        log_severity=3,
         custom_ops=[],
         arena=config.arena,
         dimensions=config.dimensions,

@@ -1,5 +1,6 @@
 """Predicts placement, with its costs and cures, for the providers under review."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,18 +16,28 @@ from ortdoctor.ort.client import Worker
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.saved_graphs import optimized_graph
 from ortdoctor.ort.session import NOT_SAVED
-from ortdoctor.placement.cures import by_release, cure, cures
+from ortdoctor.placement.asking import Asking, can_ask
+from ortdoctor.placement.cures import by_release, cure, cures, rewrite_cure
 from ortdoctor.placement.folding import Folding, fusion
 from ortdoctor.placement.islands import RunShapes, described_copies, islands
 from ortdoctor.placement.optimized import OptimizedModel
 from ortdoctor.placement.outcomes import Predictor
 from ortdoctor.placement.partition import TypedGraph
-from ortdoctor.placement.predict import as_placement, why_approximate, why_unoptimized
+from ortdoctor.placement.predict import (
+    as_placement,
+    prepared_for,
+    why_approximate,
+    why_rules_approximate,
+    why_unoptimized,
+)
 from ortdoctor.placement.reasons import missing_kernels
 from ortdoctor.placement.restore import Original
+from ortdoctor.placement.subgraph_cures import RuleCures
+from ortdoctor.placement.subgraphs import split_by_rules
 from ortdoctor.placement.tables import Table, table_for
+from ortdoctor.providers.provider import FailedLoad, Provider
 from ortdoctor.providers.registry import PREDICTED_PROVIDERS, get_provider, provider_label
-from ortdoctor.releases import NEWEST_KNOWN, known_limits
+from ortdoctor.releases import NEWEST_KNOWN, known_limits, release_of
 from ortdoctor.schema.base import Shapes
 from ortdoctor.schema.measurement import Failure
 from ortdoctor.schema.placement import CpuNode, Placement
@@ -34,12 +45,14 @@ from ortdoctor.schema.placement import CpuNode, Placement
 _QUICK_NODES = 2000
 
 
-def basic_graph(file: ModelFile, worker: Worker | None) -> ModelProto | Failure | None:
+def basic_graph(
+    file: ModelFile, worker: Worker | None, providers: Sequence[str] = ()
+) -> ModelProto | Failure | None:
     """The slow step before `assess_placement`, apart so that other work can overlap it."""
     if worker is None or file.defects:
         return None
     try:
-        return optimized_graph(worker, file.skeleton, "basic")
+        return optimized_graph(worker, prepared_for(providers, file.skeleton), "basic")
     except WorkerError as error:
         return error.failure
 
@@ -54,6 +67,9 @@ class Assessment:
     optimized: Graph | None = None
     load_failure: Failure | None = None
     missing_kernels: list[CpuNode] = field(default_factory=list)
+    failed_loads: dict[str, FailedLoad] = field(default_factory=dict)
+    unsized: list[str] = field(default_factory=list)
+    """The providers whose review `--static` left without the sizes of a first scenario."""
 
 
 def assess_placement(
@@ -78,18 +94,40 @@ def assess_placement(
         found.missing_kernels = missing_kernels(TypedGraph(model.graph), table_for("cpu", version))
     # Free dimensions cost a second session, which --static does not spend on a large graph.
     too_slow = options.static and model.facts.node_count > _QUICK_NODES
-    assessor = _Assessor(model, version, optimized, loads, None if too_slow else input_shapes)
-    for provider in options.reviewed_providers:
-        if reason := _why_not_predicted(provider, model, version):
-            found.unpredicted[provider] = reason
-        elif provider in PREDICTED_PROVIDERS:
-            found.placement[provider] = assessor.placement(table_for(provider, version))
+    shapes = None if too_slow else input_shapes
+    assessor = _Assessor(model, options, version, optimized, loads, shapes)
+    for provider in map(get_provider, options.reviewed_providers):
+        if provider.address_bytes:
+            continue  # It is the CPU provider in another place, with nothing to fall back to.
+        if worker and optimized and can_ask(worker, provider):
+            _ask(Asking(worker, file.skeleton, model, options, input_shapes), provider, found)
+        elif reason := _why_not_predicted(provider.id, model, version, loads=loads):
+            found.unpredicted[provider.id] = reason
+        elif provider.rule_releases:
+            found.placement[provider.id] = assessor.by_rules(provider)
+        elif provider.id in PREDICTED_PROVIDERS:
+            found.placement[provider.id] = assessor.placement(table_for(provider.id, version))
+        if too_slow and model.facts.free_dimensions and provider.rule_releases:
+            found.unsized.append(provider.id)
     return found
 
 
-def _why_not_predicted(provider: str, model: Model, version: str) -> str:
-    if provider == "cpu":
+def _ask(asking: Asking, provider: Provider, found: Assessment) -> None:
+    answer = asking.answer(provider, found.optimized)
+    if isinstance(answer, Placement):
+        found.placement[provider.id] = answer
+    elif isinstance(answer, FailedLoad):
+        found.failed_loads[provider.id] = answer
+        found.unpredicted[provider.id] = f"{provider.label} does not load the model."
+    else:
+        found.unpredicted[provider.id] = answer
+
+
+def _why_not_predicted(provider: str, model: Model, version: str, *, loads: bool) -> str:
+    if provider == "cpu" or get_provider(provider).rule_releases:
         return ""
+    if get_provider(provider).is_asked:
+        return get_provider(provider).how_to_ask if loads else "The model does not load."
     if provider not in PREDICTED_PROVIDERS:
         return "There is no kernel table for it. Run ortdoctor where it works, to measure it."
     table, opset = table_for(provider, version), model.facts.opsets.get("ai.onnx", 0)
@@ -104,6 +142,7 @@ def _why_not_predicted(provider: str, model: Model, version: str) -> str:
 @dataclass
 class _Assessor:
     model: Model
+    options: Options
     version: str
     optimized: OptimizedModel | None
     loads: bool
@@ -112,7 +151,8 @@ class _Assessor:
 
     def placement(self, table: Table) -> Placement:
         typed = self.optimized.typed_for(table) if self.optimized else self._from_file
-        predictor = Predictor(typed, table.provider)
+        given = self.options.provider_options.get(table.provider, {})
+        predictor = Predictor(typed, table.provider, given)
         outcome = predictor.outcome(table)
         placement = as_placement(outcome, table, self.version, self._note(table))
         shapes = self._run_shapes if outcome.has_copies_of_unknown_size() else {}
@@ -123,17 +163,41 @@ class _Assessor:
             placement.modules = module_spans(names, self.model.modules)
         placement.by_release = by_release(predictor, self.model.facts)
         placement.cures = list(cures(predictor, table, placement.by_release))
+        if table.provider in self.options.providers:  # `fix` rewrites only for those.
+            placement.cures += rewrite_cure(predictor, table)
+        placement.caveat = get_provider(table.provider).caveat(given, self.model.facts.op_counts)
         has_fallback_or_copies = outcome.crossings or outcome.partition.fallback
         if (
             has_fallback_or_copies
             and not has_growing_cache(self.model.facts)
             and (fixed := self._fixed(typed))
         ):
-            after = Predictor(fixed.remaining, table.provider).outcome(table)
+            after = Predictor(fixed.remaining, table.provider, given).outcome(table)
             placement.cures += cure("fixed-shape", "", outcome, after, table)
         if (provider := get_provider(table.provider)).compiles_fixed_shapes:
             placement.fusion = fusion(provider, outcome.partition, self._fixed(typed))
         return placement
+
+    def by_rules(self, provider: Provider) -> Placement:
+        graph = self.optimized.shaped if self.optimized else self._from_file.graph
+        given, release = (
+            self.options.provider_options.get(provider.id, {}),
+            release_of(self.version),
+        )
+        split = split_by_rules(provider, graph, release, given)
+        optimizer = self.optimized.ort_version if self.optimized else None
+        note = why_rules_approximate(provider, self.version, optimizer)
+        placement = split.placement(self.version, note)
+        placement.caveat = provider.caveat(given, self.model.facts.op_counts)
+        placement.splitters = split.splitters()
+        placement.cures = list(RuleCures(split, release, given, self._frozen_graph).all())
+        if placement.cpu_nodes:
+            placement.modules = module_spans([n.name for n in graph.nodes], self.model.modules)
+        return placement
+
+    def _frozen_graph(self) -> Graph | None:
+        can_freeze = self.model.facts.free_dimensions and not has_growing_cache(self.model.facts)
+        return self._at_input_shapes.shaped if can_freeze and self._at_input_shapes else None
 
     def _note(self, table: Table) -> str:
         if self.optimized:
@@ -155,7 +219,11 @@ class _Assessor:
             return {}
         if not self.model.facts.free_dimensions:
             return self.optimized.inferred_shapes()
-        if self.input_shapes is not None:
+        return self._at_input_shapes.inferred_shapes() if self._at_input_shapes else {}
+
+    @cached_property
+    def _at_input_shapes(self) -> OptimizedModel | None:
+        if self.optimized and self.input_shapes is not None:
             with suppress(WorkerError):  # Shapes that the model refuses are another rule's matter.
-                return self.optimized.at_shapes(self.input_shapes).inferred_shapes()
-        return {}
+                return self.optimized.at_shapes(self.input_shapes)
+        return None

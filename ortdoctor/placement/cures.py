@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
 
 from ortdoctor.model.operator_kinds import FLOAT_COUNTERPARTS
+from ortdoctor.model.respellings import rewrite_of, with_respellings
 from ortdoctor.placement.outcomes import Outcome, Predictor
+from ortdoctor.placement.partition import TypedGraph
 from ortdoctor.placement.tables import Signature, Table, all_tables, is_function
 from ortdoctor.releases import known_limits, release_of, release_text
 from ortdoctor.schema.model import ModelFacts
-from ortdoctor.schema.placement import Cure, ReleasePlacement
+from ortdoctor.schema.placement import Cure, CureKind, ReleasePlacement
 
 _OLDEST_OPSET = 7
 _WELL_SERVED_OPSET = 17
@@ -53,8 +54,19 @@ def cures(predictor: Predictor, table: Table, releases: list[ReleasePlacement]) 
     yield from cure("float-model", "", now, predictor.outcome(table, _in_float32), table)
 
 
+def rewrite_cure(predictor: Predictor, table: Table) -> Iterator[Cure]:
+    now, graph = predictor.outcome(table), predictor.typed.graph
+    nodes = [
+        node for node in graph.nodes if node in now.partition.fallback and rewrite_of(node.op_type)
+    ]
+    if respelt := with_respellings(graph, nodes):
+        after = Predictor(TypedGraph(respelt), table.provider, predictor.options).outcome(table)
+        ids = ",".join(dict.fromkeys(filter(None, (rewrite_of(node.op_type) for node in nodes))))
+        yield from cure("rewrite", ids, now, after, table)
+
+
 def cure(
-    kind: Literal["opset", "release", "fixed-shape", "float-model"],
+    kind: CureKind,
     target: str,
     now: Outcome,
     after: Outcome,

@@ -10,7 +10,7 @@ from ortdoctor.placement.outcomes import Predictor
 from ortdoctor.placement.partition import Partition, TypedGraph
 from ortdoctor.placement.reasons import SHAPE_ARITHMETIC, explained
 from ortdoctor.placement.tables import PLAIN_KERNEL, TYPICAL_PROVIDER, Table, table_for
-from ortdoctor.providers.registry import PREDICTED_PROVIDERS, provider_label
+from ortdoctor.providers.registry import TABLED_PROVIDERS, get_provider, provider_label
 from ortdoctor.releases import NEWEST_KNOWN, release_text
 from ortdoctor.schema.placement import Copy, CpuNode, Placement
 
@@ -23,6 +23,7 @@ def measured_placement(
     *,
     copies: Sequence[Copy] = (),
     node_count: int = 0,
+    partition_count: int | None = None,
     graph: Graph | None = None,
     predicted: Placement | None = None,
 ) -> Placement:
@@ -31,12 +32,17 @@ def measured_placement(
     `graph` is best Evidence.optimized. Sizes, cures and other releases carry over from `predicted`.
     """
     version = ort_version or release_text(NEWEST_KNOWN)
-    table = table_for(provider, version) if provider in PREDICTED_PROVIDERS else None
+    table = table_for(provider, version) if provider in TABLED_PROVIDERS else None
     typed = TypedGraph(graph) if graph else None
     nodes = _matched(cpu_nodes, typed, table, predicted)
     placement = Placement(ort_version or "", "measured", True, memcpy_count, nodes, node_count)
-    placement.copies = list(copies)
-    if typed:
+    placement.copies, placement.partition_count = list(copies), partition_count
+    if typed and get_provider(provider).compiles_subgraphs:
+        positions = {node.name: at for at, node in enumerate(typed.graph.nodes)}
+        placement.node_count = len(positions)
+        for node in nodes:
+            node.position = positions.get(node.name)
+    elif typed:
         placement.node_count = len(typed.signatures)
         kernels = table or table_for(TYPICAL_PROVIDER, version)
         derived = _derived_copies(typed, nodes, kernels, predicted)
@@ -45,7 +51,9 @@ def measured_placement(
         placement.islands = islands(typed, nodes, derived if memcpy_count else [])
     if predicted:
         placement.cures, placement.by_release = predicted.cures, predicted.by_release
-        placement.fusion = predicted.fusion
+        placement.fusion, placement.merged = predicted.fusion, predicted.merged
+        if predicted.partition_count == partition_count:
+            placement.splitters = predicted.splitters
         placement.modules = (
             predicted.modules if predicted.node_count == placement.node_count else []
         )

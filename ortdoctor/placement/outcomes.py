@@ -1,12 +1,14 @@
 """Predictions for one graph on one provider, under any release or change to the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ortdoctor.placement.crossings import Crossing, crossings
+from ortdoctor.placement.layout import reordering
 from ortdoctor.placement.partition import Partition, TypedGraph, partition
 from ortdoctor.placement.tables import Signature, Table
 from ortdoctor.placement.widening import added_casts
+from ortdoctor.providers.registry import get_provider
 
 _HostUse = tuple[tuple[int, ...], tuple[int, ...]] | None
 
@@ -18,7 +20,8 @@ class Outcome:
 
     def cpu_count(self, table: Table) -> int:
         placed = len(self.partition.declined) + len(self.partition.handed_back)
-        return placed + len(added_casts(self.partition, table))
+        added, merged = reordering(self.partition)
+        return placed + len(added_casts(self.partition, table)) + len(added) - len(merged)
 
     def has_copies_of_unknown_size(self) -> bool:
         """Those of fallback nodes; the others are a few numbers each."""
@@ -33,8 +36,11 @@ class Outcome:
 
 
 class Predictor:
-    def __init__(self, typed: TypedGraph, provider: str) -> None:
-        self.typed, self.provider = typed, provider
+    def __init__(
+        self, typed: TypedGraph, provider: str, options: Mapping[str, str] | None = None
+    ) -> None:
+        self.typed, self.provider, self.options = typed, provider, options or {}
+        self._layout_ops = get_provider(provider).changes_layout(self.options)
         self._outcomes: dict[tuple[_HostUse, ...], Outcome] = {}
 
     def outcome(
@@ -45,6 +51,6 @@ class Predictor:
         # Most releases treat a given model alike, so its graph is walked only a few times.
         key = tuple((k.host_inputs, k.host_outputs) if k else None for k in kernels.values())
         if key not in self._outcomes:
-            placed = partition(self.typed, self.provider, kernels)
+            placed = partition(self.typed, self.provider, kernels, self._layout_ops)
             self._outcomes[key] = Outcome(placed, crossings(placed))
         return self._outcomes[key]

@@ -1,6 +1,6 @@
 """ORT's partitioner: which nodes a GPU provider takes, and which it hands back to the CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -50,6 +50,7 @@ class Partition:
     on_gpu: dict[Node, Kernel] = field(default_factory=dict)
     declined: list[Node] = field(default_factory=list)
     handed_back: list[Node] = field(default_factory=list)
+    layout_ops: Collection[str] = ()
 
     @cached_property
     def fallback(self) -> set[Node]:
@@ -59,28 +60,49 @@ class Partition:
         return {*self.declined, *working} - self.typed.shape_nodes
 
 
-def partition(typed: TypedGraph, provider: str, kernels: Kernels) -> Partition:
-    result, refusals = Partition(typed), typed.refusals(provider)
+def partition(
+    typed: TypedGraph, provider: str, kernels: Kernels, layout_ops: Collection[str] = ()
+) -> Partition:
+    """With `layout_ops`, ORT offers the provider a second time what it did not take.
+
+    The sizes that come from its own nodes then start no spread, so it takes most of those back.
+    """
+    result, judge = Partition(typed, layout_ops=layout_ops), get_provider(provider)
     for scope in typed.scopes:
-        on_host: set[str] = set()
-        fed = set(scope.inputs) - scope.constants.keys()
-        for node in scope.nodes:
-            signature = typed.signatures[node]
-            kernel = None if node in refusals else kernels[signature]
-            reached = not on_host.isdisjoint(node.reads() if node.subgraphs else node.inputs)
-            if kernel is None:
-                result.declined.append(node)
-            elif reached and all(_host_ready(scope, node, signature, kernel, on_host, fed)):
-                result.handed_back.append(node)
-            else:
-                result.on_gpu[node] = kernel
-                if kernel.host_outputs:
-                    on_host.update(at_positions(node.outputs, kernel.host_outputs))
-                continue
-            # Only shapes start the spread: a CPU node that they do not reach drags nothing.
-            if reached:
-                on_host.update(filter(None, node.outputs))
+        first = Partition(typed, result.on_gpu)
+        _offer(scope, scope.nodes, first, kernels, judge)
+        if layout_ops and any(node in first.on_gpu for node in scope.nodes):
+            left = [node for node in scope.nodes if node not in first.on_gpu]
+            _offer(scope, left, result, kernels, judge)
+        else:
+            result.declined += first.declined
+            result.handed_back += first.handed_back
     return result
+
+
+def _offer(
+    scope: Graph, nodes: list[Node], result: Partition, kernels: Kernels, provider: Provider
+) -> None:
+    refusals = result.typed.refusals(provider.id)
+    on_host: set[str] = set()
+    fed = set(scope.inputs) - scope.constants.keys()
+    fed.update([""] if provider.hands_back_with_omitted_inputs else [])
+    for node in nodes:
+        signature = result.typed.signatures[node]
+        kernel = None if node in refusals else kernels[signature]
+        reached = not on_host.isdisjoint(node.reads() if node.subgraphs else node.inputs)
+        if kernel is None:
+            result.declined.append(node)
+        elif reached and all(_host_ready(scope, node, signature, kernel, on_host, fed)):
+            result.handed_back.append(node)
+        else:
+            result.on_gpu[node] = kernel
+            if kernel.host_outputs:
+                on_host.update(at_positions(node.outputs, kernel.host_outputs))
+            continue
+        # Only shapes start the spread: a CPU node that they do not reach drags nothing.
+        if reached:
+            on_host.update(filter(None, node.outputs))
 
 
 def _host_ready(

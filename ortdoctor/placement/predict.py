@@ -3,36 +3,56 @@
 It is exact only when the graph and the table come from the release under review.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ortdoctor.model.convert import to_graph
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.client import Worker
-from ortdoctor.placement.optimized import OptimizedModel
+from ortdoctor.placement.layout import reordering
+from ortdoctor.placement.optimized import OptimizedModel, listing_all_tensors
 from ortdoctor.placement.outcomes import Outcome, Predictor
 from ortdoctor.placement.reasons import explained
 from ortdoctor.placement.restore import Original
+from ortdoctor.placement.subgraphs import split_by_rules
 from ortdoctor.placement.tables import Table, table_for
+from ortdoctor.providers.provider import Provider
 from ortdoctor.providers.registry import PREDICTED_PROVIDERS, get_provider, provider_label
-from ortdoctor.releases import release_of, release_text
+from ortdoctor.releases import NEWEST_KNOWN, release_of, release_text
 from ortdoctor.schema.placement import Placement
 
 
 def predict(
-    worker: Worker, source: Skeleton, providers: Sequence[str], ort_version: str
+    worker: Worker,
+    source: Skeleton,
+    providers: Sequence[str],
+    ort_version: str,
+    options: Mapping[str, Mapping[str, str]] | None = None,
 ) -> dict[str, Placement]:
     """For those among PREDICTED_PROVIDERS. Raises WorkerError if the CPU cannot load the model."""
-    tables = [table_for(p, ort_version) for p in providers if p in PREDICTED_PROVIDERS]
-    if not tables:
+    if not (providers := [p for p in providers if p in PREDICTED_PROVIDERS]):
         return {}
-    optimized = OptimizedModel(worker, source, Original(to_graph(with_shapes(source.proto))))
+    original = Original(to_graph(with_shapes(source.proto)))
+    optimized = OptimizedModel(worker, prepared_for(providers, source), original)
     found = {}
-    for table in tables:
-        outcome = Predictor(optimized.typed_for(table), table.provider).outcome(table)
-        note = why_approximate(table, ort_version, optimized.ort_version)
-        found[table.provider] = as_placement(outcome, table, ort_version, note)
+    for provider in map(get_provider, providers):
+        given = (options or {}).get(provider.id, {})
+        if provider.rule_releases:
+            split = split_by_rules(provider, optimized.shaped, release_of(ort_version), given)
+            note = why_rules_approximate(provider, ort_version, optimized.ort_version)
+            found[provider.id] = split.placement(ort_version, note)
+        else:
+            table = table_for(provider.id, ort_version)
+            outcome = Predictor(optimized.typed_for(table), provider.id, given).outcome(table)
+            note = why_approximate(table, ort_version, optimized.ort_version)
+            found[provider.id] = as_placement(outcome, table, ort_version, note)
     return found
+
+
+def prepared_for(providers: Sequence[str], source: Skeleton) -> Skeleton:
+    """Rules read every shape, and kernel tables read none."""
+    by_rules = any(get_provider(provider).rule_releases for provider in providers)
+    return listing_all_tensors(source) if by_rules else source
 
 
 def as_placement(outcome: Outcome, table: Table, ort_version: str, note: str) -> Placement:
@@ -44,6 +64,7 @@ def as_placement(outcome: Outcome, table: Table, ort_version: str, note: str) ->
         cpu_nodes=explained(outcome.partition, table),
         node_count=len(outcome.partition.typed.signatures),
         note=note,
+        merged=[node.name for node in reordering(outcome.partition).merged],
     )
 
 
@@ -84,3 +105,19 @@ def why_unoptimized(table: Table, *, loads: bool) -> str:
 def _past_last_release(table: Table) -> bool:
     last = get_provider(table.provider).last_release
     return last is not None and table.reviewed > last
+
+
+def why_rules_approximate(provider: Provider, ort_version: str, graph_version: str | None) -> str:
+    """Empty when it is exact. `graph_version` is None if no runtime optimized the graph."""
+    release = release_of(ort_version)
+    nearest = min(max(release, provider.rule_releases[0]), NEWEST_KNOWN)
+    if graph_version is None:
+        return (
+            "This is predicted from the file's own graph and shapes, without ORT's optimizations."
+        )
+    if nearest != release:
+        return f"This uses the rules of {provider.label} in ORT {release_text(nearest)}."
+    if release != release_of(graph_version):
+        flag = f"`--ort {release_text(release)}`"
+        return f"This graph was optimized by ORT {graph_version}. {flag} makes it exact."
+    return ""

@@ -3,6 +3,7 @@
 from functools import cache
 
 from ortdoctor.model.graph import Node
+from ortdoctor.placement.layout import reordering
 from ortdoctor.placement.partition import Partition, TypedGraph
 from ortdoctor.placement.restore import WIDENED
 from ortdoctor.placement.tables import Constraint, Signature, Table, is_function
@@ -13,11 +14,12 @@ from ortdoctor.words import listed, quoted
 
 SHAPE_ARITHMETIC = "It computes sizes, which ORT keeps on the CPU on purpose."
 _FROM_INPUT = "It reads only a model input and sizes, so ORT takes it for shape arithmetic."
+_REORDERS = "ORT adds it to put sizes back in order, as the provider has the channels last."
 _OPTIMIZED_AWAY = ("Identity", "Dropout")
 
 
 def explained(partition: Partition, table: Table) -> list[CpuNode]:
-    """In execution order, and then the casts that ORT adds."""
+    """In execution order, and then the nodes that ORT adds."""
     typed, declined = partition.typed, set(partition.declined)
     refusals = typed.refusals(table.provider)
     found: list[CpuNode] = []
@@ -39,7 +41,14 @@ def explained(partition: Partition, table: Table) -> list[CpuNode]:
             roots.update(dict.fromkeys(filter(None, node.outputs), root))
         entry.position = typed.positions[node]
         found.append(entry)
-    return found + _casts(added_casts(partition, table), found)
+    added, merged = reordering(partition)
+    gone = {node.name for node in merged}
+    for_layout = [
+        CpuNode(f"{op}#{node.name}", op, "shape-arithmetic", _REORDERS, typed.positions[node])
+        for op, node in added
+    ]
+    casts = _casts(added_casts(partition, table), found)
+    return [node for node in found if node.name not in gone] + casts + for_layout
 
 
 def _dragged(node: Node, root: CpuNode | None) -> CpuNode:

@@ -45,11 +45,12 @@ class Original:
         if not name.startswith(WIDENED) or name in self.values:
             return name
         name = name.removeprefix(WIDENED)
-        return name if name in self.values else re.sub(r"_token_\d+$", "", name)
+        plain = re.sub(r"_token_\d+$", "", name)
+        return plain if name not in self.values and plain in self.values else name
 
 
 def has_expanded_functions(saved: Graph) -> bool:
-    return any(_FUNCTION_PART in name for _, node in saved.walk() for name in node.outputs)
+    return any(_FUNCTION_PART in name for _, node in saved.walk() for name in node.inputs)
 
 
 def restored(
@@ -92,7 +93,7 @@ def _with_functions(
     nodes: list[Node], original: Original, keeps: Callable[[Node], bool]
 ) -> list[Node]:
     parts = {name: node for node in nodes for name in node.outputs if _is_part(name, original)}
-    if not parts:
+    if not parts and not any(_is_part(name, original) for node in nodes for name in node.inputs):
         return nodes
     result: list[Node] = []
     restored_outputs: set[str] = set()
@@ -100,7 +101,8 @@ def _with_functions(
         if restored_outputs.intersection(node.outputs):
             continue
         function = original.producers.get(node.outputs[0]) if node.outputs else None
-        if function and function.name != node.name and any(name in parts for name in node.inputs):
+        reads_a_part = any(_is_part(name, original) for name in node.inputs)
+        if function and function.name != node.name and reads_a_part:
             if keeps(function):
                 inputs = _matched(function.inputs, _outer_inputs(node, parts, original))
                 node = replace(function, inputs=inputs)

@@ -1,17 +1,17 @@
 """What ortdoctor knows about an execution provider. Each default suits one that is unknown."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ortdoctor.machine.packages import Installation
-from ortdoctor.model.graph import Node
+from ortdoctor.model.graph import Graph, Node
 from ortdoctor.releases import Release
 from ortdoctor.schema.environment import Adapter, Environment, Library
-from ortdoctor.schema.measurement import SessionConfig, Trial
+from ortdoctor.schema.measurement import Failure, SessionConfig, Trial
 from ortdoctor.schema.model import ModelFacts
-from ortdoctor.schema.placement import Placement
+from ortdoctor.schema.placement import Placement, Reason
 
 
 class Device(NamedTuple):
@@ -40,6 +40,28 @@ class Situation(NamedTuple):
         """No input or output is a string, a sequence or a map, so all of them can be bound."""
         ends = self.facts.inputs + self.facts.outputs
         return all("(" not in end.dtype and end.dtype != "string" for end in ends)
+
+
+class Declined(NamedTuple):
+    reason: Reason
+    detail: str
+
+
+class FailedLoad(NamedTuple):
+    """The provider took nodes of a model that the CPU loads, and then gave an error."""
+
+    failure: Failure
+    caveat: str
+    when_fixed: Placement | None
+
+
+class SubgraphRules(Protocol):
+    """Which of one graph's nodes a provider that compiles subgraphs takes."""
+
+    def declined(self, node: Node) -> Declined | None: ...
+
+    def is_trivial(self, node: Node) -> bool:
+        """It gives up a partition that has only such nodes."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +95,20 @@ class Provider:
 
     # Placement
     kernel_table: str = ""
-    """The name of its file in rules/providers/. Without one, placement is not predicted."""
+    """The name of its file in rules/providers/. Placement is predicted from that, or by rules."""
+    rule_releases: tuple[Release, ...] = ()
+    """The first release that `subgraph_rules` describes, and each one in which they change."""
+    compiles_subgraphs: bool = False
+    is_asked: bool = False
+    """It partitions and compiles with no device, so the real one is asked if it is installed."""
+    how_to_ask: str = ""
+    hands_back_with_omitted_inputs: bool = False
+    """Built into ORT, a provider keeps shape arithmetic that leaves out an optional input."""
+    keeping_on_cpu: str = ""
+    """A sentence on how to keep one node off it."""
+    address_bytes: int = 0
+    """The most memory that it can address, if a model can reach that."""
+    largest_download_bytes: int = 0
     table_is_typical: bool = False
     """Its table stands in for a provider that has none."""
     host_inputs_set_shapes: bool = False
@@ -123,8 +158,33 @@ class Provider:
         """Why it declines a node that it has a kernel for, worded to follow "Resize with"."""
         return iter(())
 
-    def workaround(self, op_type: str) -> str:
-        """A sentence on how to write such a node so that it is not declined."""
+    def failures(self, graph: Graph, node: Node) -> Iterator[str]:
+        """Why it takes the node and then cannot run it, worded as a refusal is."""
+        return iter(())
+
+    def subgraph_rules(
+        self, graph: Graph, release: Release, options: Mapping[str, str]
+    ) -> SubgraphRules:
+        raise NotImplementedError
+
+    def options_for_asking(self, given: Mapping[str, str], device_type: str) -> dict[str, str]:
+        """The user's options, and those that stand in for a device that is not there."""
+        return dict(given)
+
+    def logged_refusals(self, log: str) -> dict[str, Declined]:
+        """By node name, from its verbose log."""
+        return {}
+
+    def other_options(self, options: Mapping[str, str]) -> list[dict[str, str]]:
+        """Changes to these options with which it may take more nodes."""
+        return []
+
+    def changes_layout(self, options: Mapping[str, str]) -> frozenset[str]:
+        """The operators that it runs with channels last. With any, ORT offers it a graph twice."""
+        return frozenset()
+
+    def caveat(self, options: Mapping[str, str], op_types: Collection[str]) -> str:
+        """What a prediction for a model with these operators assumes, and cannot know."""
         return ""
 
     def options_to_race(self, situation: Situation) -> Iterator[Trial]:

@@ -13,6 +13,7 @@ _FILES = (
     "tensorrt",
     "webgpu",
     "coreml",
+    "qnn",
 )
 # Of these, little more than the name is known. One that needs more gets a file.
 _OTHERS = (
@@ -35,7 +36,14 @@ _OTHERS = (
         builds_engines=True,
         csharp_call="AppendExecutionProvider_MIGraphX",
     ),
-    Provider("qnn", "QNN", "QNNExecutionProvider"),
+    Provider(
+        "wasm",
+        "WebAssembly",
+        "WasmExecutionProvider",  # It is the CPU provider of onnxruntime-web, with no name in ORT.
+        address_bytes=4 << 30,
+        largest_download_bytes=0x7FE00000,
+        in_csharp=False,
+    ),
     Provider(
         "nnapi", "NNAPI", "NnapiExecutionProvider", csharp_call="AppendExecutionProvider_Nnapi"
     ),
@@ -48,7 +56,8 @@ _WITH_FILES = [importlib.import_module(f"{__package__}.{name}").PROVIDER for nam
 
 PROVIDERS: dict[str, Provider] = {one.id: one for one in (*_WITH_FILES, *_OTHERS)}
 DEFAULT_PROVIDERS = tuple(one.id for one in PROVIDERS.values() if one.reviewed_by_default)
-PREDICTED_PROVIDERS = tuple(p.id for p in PROVIDERS.values() if p.kernel_table and p.id != "cpu")
+TABLED_PROVIDERS = tuple(p.id for p in PROVIDERS.values() if p.kernel_table and p.id != "cpu")
+PREDICTED_PROVIDERS = (*TABLED_PROVIDERS, *(p.id for p in PROVIDERS.values() if p.rule_releases))
 
 _SUFFIX = "ExecutionProvider"
 _BY_ORT_NAME = {one.ort_name.lower(): one.id for one in PROVIDERS.values()}

@@ -99,10 +99,14 @@ def _placement_changes(old: Report, new: Report) -> Iterator[Change]:
             for what, was, now in (
                 ("CPU nodes", before.reason_counts.total(), after.reason_counts.total()),
                 ("Copies", before.memcpy_count, after.memcpy_count),
+                ("Partitions", before.partition_count, after.partition_count),
             ):
-                if was != now:
+                if was != now and was is not None and now is not None:
                     subject = f"{what} on {provider_label(provider)}"
-                    yield Change(subject, f"{was:,}", f"{now:,}", _effect(was, now))
+                    # With no partition at all, everything runs on the CPU.
+                    flipped = what == "Partitions" and 0 in (was, now)
+                    effect = _effect(now, was) if flipped else _effect(was, now)
+                    yield Change(subject, f"{was:,}", f"{now:,}", effect)
 
 
 def _model_changes(old: Report, new: Report) -> Iterator[Change]:

@@ -42,10 +42,10 @@ def _operators() -> frozenset[str]:
     from onnx import TensorProto, defs
 
     from ortdoctor.placement.tables import operator_key, table_file
-    from ortdoctor.providers.registry import PREDICTED_PROVIDERS
+    from ortdoctor.providers.registry import TABLED_PROVIDERS
 
     keys = {operator_key(schema.domain, schema.name) for schema in defs.get_all_schemas()}
-    keys.update(key for name in ("cpu", *PREDICTED_PROVIDERS) for key in table_file(name).operators)
+    keys.update(key for name in ("cpu", *TABLED_PROVIDERS) for key in table_file(name).operators)
     parts = {part for key in keys for part in key.rpartition(".")[::2]}
     dtypes = {name.lower() for name in TensorProto.DataType.keys()}  # noqa: SIM118
     return frozenset({*keys, *parts, *dtypes, *_OTHERS.split()})

@@ -56,6 +56,7 @@ class ModelSummary(Record):
     median_ms: float | None = None
     cpu_node_counts: dict[str, int] = {}
     memcpy_counts: dict[str, int] = {}
+    partition_counts: dict[str, int] = {}
 
 
 class FixOutcome(Record):

@@ -6,8 +6,18 @@ from typing import Literal
 from ortdoctor.schema.base import Basis, Name, Operator, Prose, Record
 
 Reason = Literal[
-    "no-kernel", "opset", "type", "attribute", "shape-arithmetic", "dragged", "unknown"
+    "no-kernel",
+    "opset",
+    "type",
+    "attribute",
+    "shape-arithmetic",
+    "dragged",
+    "unknown",
+    "free-shape",
+    "declined",
+    "small-partition",
 ]
+CureKind = Literal["opset", "release", "fixed-shape", "float-model", "option", "rewrite"]
 
 
 class CpuNode(Record):
@@ -24,12 +34,25 @@ class CpuNode(Record):
 class Cure(Record):
     """A change that was checked by predicting again, and what would remain after it."""
 
-    kind: Literal["opset", "release", "fixed-shape", "float-model"]
+    kind: CureKind
     target: str
-    """The opset or the ORT release, where the kind has one."""
+    """The opset, the ORT release or the id of the rewrite, where the kind has one."""
     cpu_node_count: int
     memcpy_count: int
     cured_nodes: list[Name] = []
+    partition_count: int | None = None
+    options: dict[str, str] = {}
+    """The provider options that change with it. For the kind "option", they are the change."""
+
+
+class Splitter(Record):
+    """CPU nodes that stand between partitions, and the count if the provider took them."""
+
+    nodes: list[Name]
+    op_types: list[Operator]
+    """One for each node."""
+    cause: Prose
+    partition_count: int
 
 
 class Island(Record):
@@ -100,6 +123,8 @@ class NodeRow(Record, omit_defaults=True):
     """Per run in the first profile. A fused kernel counts for the node that does its main work."""
     removed: bool = False
     """ORT folds it away or merges it into another before it places the nodes."""
+    nested: bool = False
+    """It is in the body of an If, a Loop or a Scan."""
 
 
 class Placement(Record):
@@ -120,6 +145,14 @@ class Placement(Record):
     unlisted: dict[Reason, int] = {}
     """Counts of the CPU nodes that a page had no room to list."""
     modules: list[ModuleSpan] = []
+    partition_count: int | None = None
+    """The subgraphs that the provider compiles; None for one that runs node by node."""
+    splitters: list[Splitter] = []
+    """The most worthwhile first."""
+    merged: list[Name] = []
+    """CPU nodes that ORT replaces after placement. Their successors are in `cpu_nodes`."""
+    caveat: Prose = ""
+    """What was assumed of the provider, and what stays unknown."""
 
     @property
     def reason_counts(self) -> Counter[Reason]:

@@ -60,6 +60,7 @@ class Examination:
             missing_kernels=found.missing_kernels,
             placement=found.placement,
             memory=self.memory,
+            failed_loads=found.failed_loads,
             environment=self.environment if of_this_machine else None,
             measurements=Measurements(
                 self.workload.scenarios, recurrent_state=recurrent_state(self.workload)
@@ -155,7 +156,7 @@ def _examine(
 
     with ThreadPoolExecutor(1) as pool:  # This thread mostly waits for the worker.
         reading = pool.submit(read)
-        basic = refusal or basic_graph(file, worker)
+        basic = refusal or basic_graph(file, worker, options.providers)
     workload, memory = reading.result()
     model = workload.model
     scheduler.progress.step("Predicting where each node runs")
@@ -170,6 +171,10 @@ def _examine(
     return Examination(
         file, model, workload, worker, limits, options, environment, assessment, memory
     )
+    for provider in assessment.unsized:
+        reason = "`--static` does not size a graph this large. Leave it out."
+        scheduler.skip(f"{provider_label(provider)} at fixed shapes", reason, provider)
+    return Examination(file, model, workload, worker, limits, options, environment, assessment)
 
 
 def _confirm_defects(file: ModelFile, worker: Worker | None) -> Failure | None:

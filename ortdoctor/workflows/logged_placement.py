@@ -7,7 +7,7 @@ from ortdoctor.model.graph import Graph
 from ortdoctor.ort.logs.record import SessionRecord
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.placement.reasons import SHAPE_ARITHMETIC
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.placement import CpuNode, Placement
 from ortdoctor.words import counted
 from ortdoctor.workflows.scheduler import Scheduler
@@ -63,6 +63,7 @@ def _placement(
         record.memcpy_count or 0,
         copies=record.copies,
         node_count=sum(record.node_counts.values()),
+        partition_count=_partition_count(provider, record),
         graph=graph if record.node_counts else None,
         predicted=evidence.placement.get(provider) if joined else None,
     )
@@ -76,6 +77,11 @@ def _placement(
     elif record.cut_off:
         placement.exact, placement.note = False, _CUT_OFF
     return placement
+
+
+def _partition_count(provider: str, record: SessionRecord) -> int | None:
+    """ORT lists each partition as one node."""
+    return record.node_counts.get(provider) if get_provider(provider).compiles_subgraphs else None
 
 
 def _forget_sizes(placement: Placement) -> None:

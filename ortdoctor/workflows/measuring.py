@@ -33,7 +33,7 @@ from ortdoctor.memory.estimate import estimate_memory
 from ortdoctor.placement.measured import measured_placement
 from ortdoctor.progress import Budget
 from ortdoctor.providers.provider import Situation
-from ortdoctor.providers.registry import provider_label
+from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.schema.causes import Diagnosis
 from ortdoctor.schema.environment import ProviderStatus
 from ortdoctor.schema.measurement import Failure, Run
@@ -168,7 +168,7 @@ def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evi
     for provider in evidence.providers:
         if provider != "cpu" and all(status.provider != provider for status in statuses):
             subject = f"Speed on {provider_label(provider)}"
-            scheduler.skip(subject, "This runtime does not have the provider.", provider)
+            scheduler.skip(subject, _why_absent(provider, evidence), provider)
     placement, profiles = dict(evidence.placement), list(evidence.measurements.profiles)
     for run in devices:
         if run.status == "ok" and (seen := scheduler.run(observe_assignment(bench, run))):
@@ -178,6 +178,7 @@ def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evi
                 bench.limits.ort_version,
                 seen.cpu_nodes,
                 seen.memcpy_count,
+                partition_count=seen.partition_count,
                 graph=evidence.optimized,
                 predicted=evidence.placement.get(run.provider),
             )
@@ -190,6 +191,15 @@ def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evi
     ]
     evidence = replace(evidence, diagnoses=evidence.diagnoses + diagnoses)
     return replace(evidence, runs=evidence.runs + devices, placement=placement, measurements=found)
+
+
+def _why_absent(provider: str, evidence: Evidence) -> str:
+    known, runtime = get_provider(provider), evidence.environment and evidence.environment.runtime
+    if known.address_bytes:
+        return "It runs only in a JavaScript engine."
+    if runtime and known.ort_name in runtime.providers:
+        return "This machine has no device for it."
+    return "This runtime does not have the provider."
 
 
 def _wanted_devices(evidence: Evidence) -> list[ProviderStatus]:

@@ -40,6 +40,7 @@ def node_table(evidence: Evidence) -> list[NodeRow]:
     """The file's nodes, and those that ORT adds."""
     model, times = evidence.model, evidence.details.node_ms
     op_types = {n.name: n.op_type for _, n in model.graph.walk()} if model else {}
+    nested = {n.name for scope, n in model.graph.walk() if scope.parent} if model else set()
     placed = {node.name for _, node in evidence.optimized.walk()} if evidence.optimized else None
     on_cpu = [node for placement in evidence.placement.values() for node in placement.cpu_nodes]
     left = {node.name: node.op_type for node in on_cpu}
@@ -57,6 +58,7 @@ def node_table(evidence: Evidence) -> list[NodeRow]:
             "/".join(model.modules.get(name, ())) if model else "",
             round(times[name], 4) if name in times else None,
             name in removed,
+            name in nested,
         )
         for name in names[:_MOST_ROWS]
     ]

@@ -78,7 +78,10 @@ def _evidence_of_model(
     named += [message.values.get("provider") for record in records for message in record.messages]
     providers = options.providers or tuple(dict.fromkeys(filter(None, named))) or ("cpu",)
     runtime = options.runtime if options.runtime.python else replace(options.runtime, ort=version)
-    with examine(model, Options(runtime, providers=providers, static=True), scheduler) as found:
+    static = Options(
+        runtime, providers=providers, static=True, provider_options=options.provider_options
+    )
+    with examine(model, static, scheduler) as found:
         found.list_unplaced(scheduler, [record.device for record in records if record.device])
     if version is None and runtime.python is None:
         reason = "The files do not name theirs. Give it with `--ort` to judge the model for it."

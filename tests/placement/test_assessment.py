@@ -134,9 +134,9 @@ def test_old_directml_has_an_opset_limit(ort, on_cpu, tmp_path):
 
 def test_what_cannot_be_predicted_is_not_checked(tmp_path):
     path = save(tiny("y = Neg(x)", opset=26), tmp_path)
-    report = diagnose(path, static=True, providers=("coreml", "directml", "cuda"))
+    report = diagnose(path, static=True, providers=("tensorrt", "directml", "cuda"))
     assert list(report.placement) == ["cuda"]
-    assert [gap.provider for gap in report.not_checked] == ["coreml", "directml", None]
+    assert [gap.provider for gap in report.not_checked] == ["tensorrt", "directml", None]
 
 
 def test_a_long_chain_needs_no_recursion(tmp_path):

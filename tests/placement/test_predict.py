@@ -5,7 +5,15 @@ from ortdoctor.model.file import open_model
 from ortdoctor.placement.predict import predict
 from ortdoctor.placement.signatures import signatures_of
 from tests.support.models import noise, parse, save
-from tests.support.placement import CUDA_CASES, DIRECTML_CASES, HALVES, reviewed, tiny
+from tests.support.placement import (
+    CUDA_CASES,
+    DIRECTML_CASES,
+    HALVES,
+    IMAGE,
+    TAKES_SIZES_APART,
+    reviewed,
+    tiny,
+)
 
 
 @pytest.mark.parametrize(
@@ -60,3 +68,11 @@ def test_types_are_followed_through_operators_that_onnx_does_not_know():
     )
     signatures = signatures_of(to_graph(model)).values()
     assert [s.outputs for s in signatures] == [("float16",), ("float64",), ("float64",), ("bool",)]
+
+
+def test_webgpu_reorders_the_sizes_of_a_convolution(tmp_path, shared_worker):
+    model = tiny(TAKES_SIZES_APART, x=IMAGE)
+    found = reviewed(model, tmp_path, shared_worker, providers=("webgpu",)).placement["webgpu"]
+    assert sorted(node.op_type for node in found.cpu_nodes) == ["Concat", "Gather", "Split"]
+    assert sorted(found.merged) == ["batch", "rest"]
+    assert found.by_release[0].cpu_node_count == 3

@@ -20,7 +20,7 @@ def reviewed(proto, folder, worker, *, ort="1.32.0", providers=()):
         evidence.options,
         ort,
         worker=worker,
-        basic=basic_graph(file, worker),
+        basic=basic_graph(file, worker, providers),
         input_shapes=evidence.measurements.scenarios[0].shapes,
     )
     fields = ("placement", "optimized", "load_failure", "missing_kernels")
@@ -39,6 +39,7 @@ _CONSTANTS = {
     "half": np.float32(0.5),
     "nine": np.int64(9),
     "first": np.array([0]),
+    "second": np.array([1]),
 }
 
 
@@ -151,3 +152,48 @@ DIRECTML_CASES = {
     "an expanded function": Case(tiny("y = HardSwish(x)"), [], 0),
     "a shape from the GPU": Case(tiny("s = Abs(x) y = Expand(half, s)", x="int64[N]"), [], 1),
 }
+
+_VOLUME = "float[1,2,4,4,4]"
+_CONSTANTS |= {
+    "cube": noise(2, 2, 2, 2, 2),
+    "grouped": noise(2, 1, 2, 2, 2),
+    "shrink": np.array([1, 1, 0.5, 0.5], np.float32),
+    "one_row": np.ones((1, 4), np.float16),
+    "corner": np.array([[0]]),
+}
+# WebGPU takes each of these, and then fails on it.
+FAILS_ON_WEBGPU = {
+    "antialias": tiny('y = Resize<mode="linear", antialias=1>(x, "", shrink)', x=IMAGE, opset=18),
+    "three spatial axes": tiny("y = ConvTranspose(x, cube)", x=_VOLUME),
+    "group": tiny("y = Conv<group=2>(x, grouped)", x=_VOLUME),
+    "indices": tiny("v, y = MaxPool<kernel_shape=[2,2]>(x)", x=IMAGE, y="int64"),
+    "storage_order": tiny("y = MaxPool<kernel_shape=[2,2], storage_order=1>(x)", x=IMAGE),
+    "activations": tiny(
+        'y = GRU<hidden_size=4, activations=["Sigmoid","Softsign"]>(x, gru_weights, gru_weights)',
+        x=SEQUENCE,
+    ),
+    "reduction": tiny('y = ScatterND<reduction="add">(x, corner, one_row)', x=HALVES, y="float16"),
+}
+RUNS_ON_WEBGPU = [
+    tiny('y = Resize<mode="linear">(x, "", shrink)', x=IMAGE, opset=18),
+    tiny("y = Conv(x, cube)", x=_VOLUME),
+    tiny("y = MaxPool<kernel_shape=[2,2]>(x)", x=IMAGE),
+]
+
+
+def reflecting(count, *, x="float[1,4,8,8]"):
+    """A stack of convolutions, each behind a Pad that CoreML declined until ORT 1.26."""
+    layers = (
+        f'[pad{n}] p{n} = Pad<mode="reflect">(t{n}, pads)  [conv{n}] t{n + 1} = Conv(p{n}, kernel)'
+        for n in range(count)
+    )
+    body = f"t0 = Relu(x) {' '.join(layers)} y = Tanh(t{count})"
+    pads = np.array([0, 0, 1, 1, 0, 0, 1, 1])
+    return parse(
+        f"g({x} x) => ({x} y) {{ {body} }}", pads=pads, kernel=noise(4, 4, 3, 3, scale=0.2)
+    )
+
+
+TAKES_SIZES_APART = """c = Conv(x, kernel)  r = Relu(c)  s = Shape(r)  [batch] n = Gather(s, first)
+    end = Constant<value_ints=[9]>()  [rest] t = Slice(s, second, end, first)
+    u = Concat<axis=0>(t, n)  y = Expand(half, u)"""

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime as ort
 
 from ortdoctor.edit.editor import Target
-from ortdoctor.fixes.catalog import REWRITES
+from ortdoctor.fixes.catalog import PLACEMENT_ONLY, REWRITES
 from ortdoctor.fixes.fix import Draft
 from tests.support.models import noise
 from tests.support.runtime import in_memory, job_on
@@ -36,7 +36,7 @@ def rewrite(rewrite_id, model, target=ANY_TARGET):
     source = in_memory(model)
     draft = Draft(job_on(source, target), source)
     for one in rewrite_id.split("+"):
-        [fix] = [fix for fix in REWRITES if fix.id == one]
+        [fix] = [fix for fix in (*REWRITES, *PLACEMENT_ONLY) if fix.id == one]
         applied = fix.apply(draft)
     return draft.skeleton.proto, applied.count if applied else 0
 

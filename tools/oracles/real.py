@@ -1,31 +1,34 @@
-"""Where the real CUDA and DirectML providers place a model's nodes."""
+"""Where the real providers place a model's nodes."""
 
 import json
+import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ortdoctor.model.walk import all_graphs
 from ortdoctor.ort.saved_graphs import read_saved_graph
 from ortdoctor.providers.registry import get_provider
+from tools.oracles.coreml.provider import coreml_placements
 from tools.oracles.cuda import stubbed_cuda
+from tools.oracles.placed import Placed
+from tools.oracles.webgpu import software_webgpu
 from tools.oracles.wine import run_windows_python, windows_path
 
 _SCRIPTS = Path(__file__).with_name("scripts")
-
-
-class Placed(NamedTuple):
-    cpu_nodes: list[tuple[str, str]]
-    """Each one's operator and name."""
-    memcpy_count: int
 
 
 def run_script(provider: str, version: str, script: str, path: Path) -> None:
     """Run one of scripts/ in a Python that holds the provider."""
     if provider == "cuda":
         stubbed_cuda(version).run(_SCRIPTS / script, get_provider(provider).ort_name, path)
+        return
+    if provider == "webgpu":
+        python, variables = software_webgpu(version)
+        command = [python, _SCRIPTS / script, get_provider(provider).ort_name, path]
+        subprocess.run(list(map(str, command)), env=os.environ | variables, check=True)
         return
     arguments = [
         windows_path(_SCRIPTS / script),
@@ -37,9 +40,13 @@ def run_script(provider: str, version: str, script: str, path: Path) -> None:
         raise RuntimeError(f"{script} failed under Wine:\n{done.stderr}")
 
 
-def real_placements(provider: str, version: str, models: Sequence[Path]) -> list[Placed | None]:
-    """None for a model that does not load."""
-    paths = [str(path) if provider == "cuda" else windows_path(path) for path in models]
+def real_placements(
+    provider: str, version: str, models: Sequence[Path], options: dict[str, str] | None = None
+) -> list[Placed | None]:
+    """None for a model that does not load. Only CoreML takes `options`."""
+    if provider == "coreml":
+        return coreml_placements(version, options or {}, models)
+    paths = [windows_path(path) if provider == "directml" else str(path) for path in models]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "models.json").write_text(json.dumps(paths), encoding="utf-8")
         run_script(provider, version, "place_nodes.py", Path(folder))

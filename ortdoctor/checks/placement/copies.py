@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.placement.cpu_nodes import bytes_per_run, remedy_for, working_node_count
 from ortdoctor.checks.registry import Observation, rule
-from ortdoctor.providers.registry import get_provider, provider_label
+from ortdoctor.providers.registry import provider_label
 from ortdoctor.schema.finding import Remedy
 from ortdoctor.schema.placement import Copy, Placement
 from ortdoctor.words import counted, listed, tallied
@@ -13,7 +13,6 @@ from ortdoctor.words import counted, listed, tallied
 # A few small copies cost microseconds. These many, or this much, start to show in a run.
 _MANY_COPIES = 10
 _MANY_BYTES = 1_000_000
-_MOST_HARMLESS_PARTITIONS = 3
 
 
 @rule("host-device-copies")
@@ -83,42 +82,3 @@ def _remedy(placement: Placement, evidence: Evidence, costly: bool) -> Remedy | 
     if evidence.model is None:
         return Remedy("Give the model too, with `--model`, to learn the cause of each copy.")
     return Remedy("Compute sizes and conditions in your own code, and pass them as inputs.")
-
-
-@rule("many-partitions")
-def many_partitions(evidence: Evidence) -> Iterator[Observation]:
-    splits = [m for m in evidence.logged_messages if m.kind == "partitions"]
-    worst = max(splits, key=lambda message: int(message.values["found"]), default=None)
-    if worst and (count := int(worst.values["found"])) > _MOST_HARMLESS_PARTITIONS:
-        provider, values = worst.values["provider"], worst.values
-        left = int(values["nodes"]) - int(values["supported"])
-        cause, cure, nodes = _declined(provider, left, evidence)
-        yield Observation(
-            f"{provider_label(provider)} takes {values['supported']} of {values['nodes']} nodes, "
-            f"in {count:,} separate pieces. The data returns to the CPU between each two.{cause}",
-            basis="measured",
-            provider=provider,
-            quote=worst.text,
-            nodes=nodes,
-            extent=count,
-            remedy=Remedy(
-                f"{cure}Time the CPU provider alone, which often wins. Fixed shapes "
-                "(`ortdoctor fix --freeze`) and a float model let the provider take more."
-            ),
-            cost=5,
-        )
-
-
-def _declined(provider: str, left: int, evidence: Evidence) -> tuple[str, str, list[str]]:
-    """The cause, the cure and the nodes, where the model shows which of them were `left`."""
-    known = get_provider(provider)
-    nodes = [node for _, node in evidence.model.graph.walk()] if evidence.model else []
-    declined = [(node, reason) for node in nodes for reason in known.refusals(node)]
-    if not 0 < len(declined) <= left:  # With more, the release that logged must take some.
-        return "", "", []
-    first, reason = declined[0]
-    names = [node.name for node, why in declined if (node.op_type, why) == (first.op_type, reason)]
-    share = "are" if len(names) == left else "most likely include"
-    which = counted(len(names), f"{first.op_type} node")
-    cause = f" Those that it leaves {share} the model's {which} with {reason}."
-    return cause, f"{known.workaround(first.op_type)} ".lstrip(), names

@@ -1,15 +1,17 @@
 """Sorts a placement's CPU nodes by root cause, and puts the cures of each cause into words."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from ortdoctor.checks.commands import fix_command, freeze_remedy
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.model.operator_kinds import FLOAT_COUNTERPARTS
+from ortdoctor.model.respellings import OPERATOR, PAD
 from ortdoctor.placement.cures import is_heavy
 from ortdoctor.schema.finding import Remedy
+from ortdoctor.schema.measurement import SessionConfig
 from ortdoctor.schema.placement import Copy, CpuNode, Cure, Placement
 from ortdoctor.words import counted, size, tallied
 
@@ -22,6 +24,7 @@ _USUAL_IN_SHAPE_ARITHMETIC = {
     *("Not", "Or", "Pow", "Reciprocal", "ReduceProd", "Reshape", "Shape", "Size", "Slice"),
     *("Split", "Sqrt", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"),
 }
+MOST_HARMLESS_PARTITIONS = 3
 _MAX_CAUSES_SHOWN = 5
 _CHANGES = {
     "opset": "Convert the model to opset {}",
@@ -29,6 +32,7 @@ _CHANGES = {
     "fixed-shape": "Freeze the input shapes",
     "float-model": "Use a float32 model",
 }
+_REWRITES = {PAD: "write Pad as Slice and Concat", OPERATOR: "use plainer operators"}
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def group(placement: Placement, cause: Cause) -> Group:
 
 
 def _cause(root: CpuNode, in_graph: set[str]) -> Cause:
-    guessing = root.reason == "unknown" and root.name not in in_graph
+    guessing = root.reason == "unknown" and not root.detail and root.name not in in_graph
     if root.reason == "shape-arithmetic" or (
         guessing and root.op_type in _USUAL_IN_SHAPE_ARITHMETIC
     ):
@@ -133,12 +137,53 @@ def remedy_for(cure: Cure, placement: Placement, evidence: Evidence, moved: str 
         effects.append(
             f"the copies would go from {placement.memcpy_count:,} to {cure.memcpy_count:,}"
         )
-    remedy = Remedy(f"{_CHANGES[cure.kind].format(cure.target)}: {', and '.join(effects)}.")
-    if evidence.model and cure.kind == "opset":
+    return _with_command(cure, ", and ".join(effects), evidence)
+
+
+def _with_command(cure: Cure, effect: str, evidence: Evidence) -> Remedy:
+    changes = [_CHANGES[cure.kind].format(cure.target)] if cure.kind in _CHANGES else []
+    changes += [_REWRITES[name] for name in cure.target.split(",") if name in _REWRITES]
+    changes += [f"set the provider option `{key}={value}`" for key, value in cure.options.items()]
+    change = ", and ".join(changes)
+    remedy = Remedy(f"{change[:1].upper()}{change[1:]}: {effect}.")
+    if evidence.model and cure.kind == "rewrite":
+        remedy.command, remedy.fix = (
+            fix_command(evidence.model, evidence),
+            cure.target.split(",")[0],
+        )
+    elif evidence.model and cure.kind == "opset":
         remedy.command = fix_command(evidence.model, evidence, "--opset", cure.target)
     elif evidence.model and cure.kind == "fixed-shape":
         return freeze_remedy(evidence.model, evidence, remedy.advice)
     return remedy
+
+
+def partition_remedies(provider: str, placement: Placement, evidence: Evidence) -> list[Remedy]:
+    """The fewest partitions first. Of two that tie, the one that keeps the shapes free."""
+    remedies, before = [], (placement.partition_count or 0, placement.reason_counts.total())
+    for cure in sorted(
+        placement.cures,
+        key=lambda cure: (cure.partition_count, cure.cpu_node_count, cure.kind == "fixed-shape"),
+    ):
+        effects = [
+            f"from {counted(was, noun)} to {now:,}"
+            for noun, was, now in zip(
+                ("partition", "CPU node"),
+                before,
+                (cure.partition_count, cure.cpu_node_count),
+                strict=True,
+            )
+            if was != now
+        ]
+        given = evidence.options.provider_options
+        changed = {**given, provider: {**given.get(provider, {}), **cure.options}}
+        options = replace(evidence.options, provider_options=changed)
+        remedy = _with_command(cure, ", and ".join(effects), replace(evidence, options=options))
+        if cure.options:
+            remedy.config = SessionConfig(provider, dict(cure.options))
+            remedy.trade_off = bool(remedy.command)  # The plan is for the options as they are.
+        remedies.append(remedy)
+    return remedies
 
 
 def remedies_for(group: Group, evidence: Evidence, first: str = "") -> list[Remedy]:

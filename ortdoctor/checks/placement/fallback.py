@@ -3,12 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ortdoctor.checks.commands import fix_command
 from ortdoctor.checks.evidence import Evidence
-from ortdoctor.checks.placement.cpu_nodes import Cause, Group, group, remedies_for
+from ortdoctor.checks.placement.cpu_nodes import (
+    Cause,
+    Group,
+    group,
+    partition_remedies,
+    remedies_for,
+)
 from ortdoctor.checks.registry import Observation, model_rule, rule
 from ortdoctor.checks.weighing import NEGLIGIBLE_SHARE
 from ortdoctor.model.graph import Model
+from ortdoctor.placement.cures import is_heavy
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.releases import known_limits, release_text
 from ortdoctor.schema.finding import Remedy, Severity
@@ -26,11 +35,16 @@ def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
         advice = "Replace these operators, or move them out of the model into your own code."
         if all(node.reason == "type" for node in found.causes):
             advice = f"Export these nodes in a type for which {label} has a kernel."
+        if found.placement.partition_count:
+            share = f"{len(found.nodes):,} of {counted(found.placement.node_count, 'node')}"
+            message = f"{label} leaves {share} on the CPU: {found.operators()}."
+        elif found.placement.partition_count == 0:
+            message = f"{label} takes no part of the model, so all of it runs on the CPU."
         if any(node.reason == "unknown" for node in found.nodes) and not evidence.model:
             advice = "Give the model too, with `--model`, to learn why and what would cure it."
         elif evidence.model and "MemcpyToHost" in evidence.model.facts.op_counts:
             advice = "The file holds a GPU session's copy nodes. Use the model it was saved from."
-        remedies = remedies_for(found, evidence) or [Remedy(advice)]
+        remedies = _remedies(provider, found, evidence) or [Remedy(advice)]
         yield _observation(message, provider, found, remedies, evidence)
 
 
@@ -62,7 +76,7 @@ def opset_fallback(evidence: Evidence) -> Iterator[Observation]:
             f"{found.placement.ort_version} leaves {found.operators()} on the CPU."
         )
         advice = "No other opset or release has kernels for the whole model. Replace these nodes."
-        remedies = remedies_for(found, evidence, first="opset") or [Remedy(advice)]
+        remedies = _remedies(provider, found, evidence, "opset") or [Remedy(advice)]
         yield _observation(message, provider, found, remedies, evidence, _highest_opset(found))
 
 
@@ -102,7 +116,7 @@ def quantized_on_gpu(evidence: Evidence) -> Iterator[Observation]:
         label = provider_label(provider)
         message = f"This model is quantized for the CPU: {label} leaves {found.operators()} there."
         advice = Remedy(f"Run the float32 or float16 original on {label}, and this one on the CPU.")
-        remedies = remedies_for(found, evidence, first="float-model") or [advice]
+        remedies = _remedies(provider, found, evidence, "float-model") or [advice]
         yield _observation(message, provider, found, remedies, evidence)
 
 
@@ -126,6 +140,14 @@ def simulated_quantization(model: Model, evidence: Evidence) -> Iterator[Observa
                     f"Use a float16 model on {provider.label}, or TensorRT, which fuses the pairs."
                 ),
             )
+
+
+def _remedies(provider: str, found: Group, evidence: Evidence, first: str = "") -> list[Remedy]:
+    if found.placement.partition_count is None:
+        return remedies_for(found, evidence, first)
+    # Where most of the nodes stay, a cure of a few is no answer to this finding.
+    helping = [cure for cure in found.cures() if 2 * len(found.cured_by(cure)) > len(found.causes)]
+    return partition_remedies(provider, replace(found.placement, cures=helping), evidence)
 
 
 def _groups(evidence: Evidence, cause: Cause) -> Iterator[tuple[str, Group]]:
@@ -182,6 +204,9 @@ def _only_uploads_a_filler(found: Group) -> bool:
 
 def _severity(evidence: Evidence, found: Group) -> Severity:
     if _only_uploads_a_filler(found):
+        return "note"
+    # Where a provider compiles subgraphs, light nodes cost only by the partitions that they make.
+    if found.placement.partition_count and not any(is_heavy(n.op_type) for n in found.nodes):
         return "note"
     # Nobody means a scikit-learn pipeline for a GPU, unless they name one.
     nodes = evidence.model.graph.walk() if evidence.model else ()

@@ -67,3 +67,9 @@ def _placement(
         on_cpu = [f"{one.reason_counts.total():,}" for one in both]
         yield f"Nodes on the CPU with {where}", on_cpu[0], on_cpu[1]
         yield f"Copies with {where}", f"{both[0].memcpy_count:,}", f"{both[1].memcpy_count:,}"
+        if both[0].partition_count is not None:
+            yield (
+                f"Partitions with {where}",
+                str(both[0].partition_count),
+                str(both[1].partition_count),
+            )

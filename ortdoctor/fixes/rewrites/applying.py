@@ -45,7 +45,7 @@ def for_each(*op_types: str) -> Callable[[Callable[[ir.Node, Editor], None]], Re
     def decorate(change: Callable[[ir.Node, Editor], None]) -> Rewrite:
         def apply(model: ir.Model, target: Target) -> int:
             editor = Editor(model, target)
-            for node in editor.nodes(*op_types):
+            for node in filter(target.is_to_move, editor.nodes(*op_types)):
                 change(node, editor)
             return editor.change_count
 

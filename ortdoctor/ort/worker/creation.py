@@ -28,7 +28,7 @@ class Settings(TypedDict):
     threads: int
     optimization: str
     disabled_optimizers: list[str]
-    log_optimizers: bool
+    log_severity: int
     custom_ops: list[str]
     arena: bool
     dimensions: dict[str, int]
@@ -44,7 +44,7 @@ class Settings(TypedDict):
 def _session_options(settings: Settings) -> Any:
     ort = onnxruntime()
     options = ort.SessionOptions()
-    options.log_severity_level = 1 if settings["log_optimizers"] else 3
+    options.log_severity_level = settings["log_severity"]
     level = _LEVELS[settings["optimization"]]
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     options.intra_op_num_threads = settings["threads"]

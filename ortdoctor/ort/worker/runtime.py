@@ -60,8 +60,10 @@ def _plugin_packages() -> list[str]:
 
 def _register(package: str) -> bool:
     try:
-        library = importlib.import_module(package).get_library_path()
-        onnxruntime().register_execution_provider_library(package, library)
+        module = importlib.import_module(package)
+        # Some plugins give their provider the name that they were registered under.
+        name = module.get_ep_name() if hasattr(module, "get_ep_name") else package
+        onnxruntime().register_execution_provider_library(name, module.get_library_path())
     except Exception as error:
         print(f"Cannot register {package}: {error}", file=sys.stderr)
         return False

@@ -150,3 +150,10 @@ def assignment(key: int) -> list[tuple[str, str, str]] | None:
         return None
     groups = session.get_provider_graph_assignment_info()
     return [(n.name, n.op_type, group.ep_name) for group in groups for n in group.get_nodes()]
+
+
+def partition_count(key: int) -> int:
+    """For a session that has an `assignment`, on a provider that compiles subgraphs."""
+    opened = _sessions[key]
+    groups = opened.session.get_provider_graph_assignment_info()
+    return sum(group.ep_name == opened.settings["provider"] for group in groups)

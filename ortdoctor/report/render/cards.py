@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ortdoctor.checks.timing.serving_words import set_up_text
+from ortdoctor.checks.verdict import CHECK_A_PROVIDER
 from ortdoctor.providers.registry import provider_label
 from ortdoctor.report.render.phrases import (
     SOFTWARE_DEVICE,
@@ -106,10 +107,12 @@ def _after_fix(report: Report, old: ModelSummary, new: ModelSummary) -> list[Car
             cpu.figures.append(Figure(duration(after), caption + was))
     cards = [cpu]
     for provider, placement in report.placement.items():
-        card = Card(provider_label(provider), placement.ort_version, "predicted")
+        card = Card(provider_label(provider), placement.ort_version, placement.basis)
         for caption, earlier, later in (
             ("on the CPU", old.cpu_node_counts, new.cpu_node_counts),
-            ("copies", old.memcpy_counts, new.memcpy_counts),
+            ("copies", old.memcpy_counts, new.memcpy_counts)
+            if placement.partition_count is None
+            else ("partitions", old.partition_counts, new.partition_counts),
         ):
             if provider in earlier and provider in later:
                 was = f", was {earlier[provider]:,}"
@@ -138,6 +141,10 @@ def _card(report: Report, provider: str) -> Card:
             card.figures.append(Figure(duration(profile.first_run_ms), "first run"))
     if placement:
         _add_placement(card, placement)
+    for finding in (f for f in report.findings if f.provider == provider and not placement):
+        if finding.rule in CHECK_A_PROVIDER and card.basis == "not checked":
+            card.basis = finding.basis
+            card.remarks.append(finding.message)
     if card.basis == "not checked":
         card.release = card.release if provider == "cpu" else ""  # A GPU's can be another.
         gaps = [gap.reason for gap in report.not_checked if gap.provider == provider]
@@ -178,9 +185,12 @@ def _add_placement(card: Card, placement: Placement) -> None:
     reasons = placement.reason_counts
     nodes, copies = reasons.total(), placement.memcpy_count
     recorded_in_part = placement.basis == "measured" and not placement.exact
+    if (count := placement.partition_count) is not None:
+        card.figures.append(Figure(f"{count:,}", "partition" if count == 1 else "partitions"))
     if nodes or not recorded_in_part:
         card.figures.append(Figure(f"{nodes:,}", f"{'node' if nodes == 1 else 'nodes'} on the CPU"))
-    card.figures.append(Figure(f"{copies:,}", "copy" if copies == 1 else "copies"))
+    if copies or count is None:
+        card.figures.append(Figure(f"{copies:,}", "copy" if copies == 1 else "copies"))
     if arithmetic := reasons["shape-arithmetic"]:
         others = nodes - arithmetic
         card.remarks.append(
@@ -193,3 +203,4 @@ def _add_placement(card: Card, placement: Placement) -> None:
     elif not placement.exact:
         card.remarks.append("The counts are approximate.")
         card.footnote = placement.note
+    card.footnote = f"{card.footnote} {placement.caveat}".strip()

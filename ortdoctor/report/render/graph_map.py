@@ -16,6 +16,9 @@ REASONS: dict[Reason, str] = {
     "opset": "No kernel at this opset",
     "type": "No kernel for this type",
     "attribute": "Refused for an attribute",
+    "free-shape": "Refused for a size that is not fixed",
+    "declined": "Refused, with the provider's own reason",
+    "small-partition": "In a partition that is too small to keep",
     "dragged": "Dragged along by another node",
     "shape-arithmetic": "Shape arithmetic",
     "unknown": "Cause not recorded",
@@ -124,8 +127,9 @@ def _lanes(placement: Placement, columns: "_Columns") -> list[Lane]:
         return []
     on_device = [max(0, len(columns.span(at)) - count) for at, count in enumerate(on_cpu)]
     total = placement.node_count - placement.reason_counts.total()
+    device = "On the GPU" if placement.partition_count is None else "In partitions"
     lanes = [
-        columns.lane("device", "On the GPU", max(total, 0), on_device),
+        columns.lane("device", device, max(total, 0), on_device),
         columns.lane("copies", "Copies", placement.memcpy_count, copies),
     ]
     for (kind, label), nodes in _cpu_lanes(placement.cpu_nodes).items():

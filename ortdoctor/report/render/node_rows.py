@@ -37,7 +37,11 @@ def _cpu_nodes(report: Report) -> list[NodeRow]:
 def _device(node: NodeRow, on_cpu: CpuNode | None, placement: Placement) -> str:
     if on_cpu:
         return f"CPU: {reason_of(on_cpu)}"
-    if node.removed:
+    if node.removed or node.name in placement.merged:
         return "Optimized away"
     recorded_in_part = placement.basis == "measured" and not placement.exact
-    return "Unknown" if placement.unlisted or recorded_in_part else "GPU"
+    if placement.unlisted or recorded_in_part:
+        return "Unknown"
+    if placement.partition_count is None:
+        return "GPU"
+    return "CPU: Inside an If or a Loop" if node.nested else "In a partition"

@@ -16,7 +16,7 @@ from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
 from ortdoctor.schema.finding import SEVERITIES, Finding
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
 from ortdoctor.schema.measurement import Deployment, Failure, Speedup
-from ortdoctor.schema.placement import ReleasePlacement
+from ortdoctor.schema.placement import Cure, ReleasePlacement
 from ortdoctor.schema.report import Report
 from ortdoctor.words import (
     continued,
@@ -183,6 +183,15 @@ def before_and_after(fix: FixOutcome) -> list[tuple[str, str, str]]:
             if provider in after and (count or after[provider])
         ]
     return rows
+
+
+def cure_label(cure: Cure) -> str:
+    named = {"opset": f"Opset {cure.target}", "release": f"ONNX Runtime {cure.target}"}
+    if cure.kind in named:
+        return named[cure.kind]
+    parts = [{"fixed-shape": "Fixed shapes", "float-model": "A float model"}.get(cure.kind, "")]
+    parts += [*cure.target.split(","), *(f"{key}={value}" for key, value in cure.options.items())]
+    return listed(list(filter(None, parts)))
 
 
 def release_spans(rows: Sequence[ReleasePlacement]) -> list[tuple[str, ReleasePlacement]]:

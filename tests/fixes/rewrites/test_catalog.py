@@ -4,7 +4,7 @@ from pathlib import Path
 import onnx_ir as ir
 import pytest
 
-from ortdoctor.fixes.catalog import REWRITES
+from ortdoctor.fixes.catalog import PLACEMENT_ONLY, REWRITES
 from ortdoctor.fixes.fix import Draft
 from tests.support import field
 from tests.support.models import noise, parse
@@ -15,7 +15,7 @@ from tests.support.runtime import job_on
 def test_the_manual_lists_every_rewrite():
     page = Path(__file__).parents[3].joinpath("docs", "rewrites.md").read_text(encoding="utf-8")
     listed = re.findall(r"^\| `([\w-]+)` \|", page, re.MULTILINE)
-    assert sorted(listed) == sorted(transform.id for transform in REWRITES)
+    assert sorted(listed) == sorted(transform.id for transform in (*REWRITES, *PLACEMENT_ONLY))
 
 
 @pytest.mark.parametrize(

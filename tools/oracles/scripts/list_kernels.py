@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import onnxruntime
+from plugins import plugin_devices
 
 HOST_MEMORY = (-2, -1)  # OrtMemTypeCPUInput and OrtMemTypeCPUOutput.
 
@@ -84,6 +85,8 @@ def main(provider: str, target: str) -> None:
     onnxruntime.disable_telemetry_events()
     binding = onnxruntime.capi._pybind_state
     kernels = binding.get_all_opkernel_def()
+    if plugin_devices(provider):
+        kernels = binding.get_registered_ep_kernel_defs(provider)
     offset = input_map_offset([kernel for kernel in kernels if kernel.provider == provider])
     listing = {
         "kernels": [describe_kernel(kernel, offset) for kernel in kernels],

@@ -12,13 +12,18 @@ import sys
 from pathlib import Path
 
 import onnxruntime
+from plugins import plugin_devices
 
 
 def create_session(model: str, provider: str, saved: Path) -> None:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 0
     options.optimized_model_filepath = str(saved)  # This also turns DirectML's fusion off.
-    providers = [(provider, {"device_id": 0})]
+    providers = None
+    if devices := plugin_devices(provider):
+        options.add_provider_for_devices(devices, {})
+    else:
+        providers = [(provider, {"device_id": 0})]
     session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
     if provider not in session.get_providers():
         raise SystemExit(f"{provider} did not start.")

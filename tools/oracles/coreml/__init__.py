@@ -1,0 +1,1 @@
+"""The CoreML provider of a macOS wheel, run on Linux as far as its choice of nodes."""
