@@ -88,6 +88,7 @@ def steady_run(
     session: Session, workload: Workload, case: Case, first: Result, budget: Budget
 ) -> Run:
     """Time a session that has run once."""
+    session.drop_feeds()  # Those of the first run would count in the peak memory as well.
     feeds, seconds = workload.feeds(case), min(_STEADY_S, budget.left / 2)
     # The second run still plans memory, so it is left out unless there is no time for more.
     samples = session.time(feeds, seconds=seconds / 10)

@@ -18,6 +18,8 @@ _PROCESS_BYTES = 57_000_000
 _NODE_BYTES = 4000
 _ENTRY_BYTES = 48
 """For each entry of the lists that hold a tree ensemble."""
+_WITH_GAPS = 1.1
+"""The arena cannot pack tensors tightly. It varies from 1 to 1.5."""
 _MOST_DIMENSIONS = 4
 _MOST_NAMES = 5
 _LARGE_GRAPH_NODES = 20_000
@@ -89,7 +91,8 @@ class Estimator:
         loaded = self._process_bytes + weights.held + weights.left_over
         activations = alive.byte_count + scratch.byte_count + passed
         # The second run takes one block for all inner tensors, and the arena keeps the first run's.
-        running = loaded + activations + cached + alive.byte_count
+        in_arena = int(alive.byte_count * (2 * _WITH_GAPS - 1))
+        running = loaded + activations + cached + in_arena
         node = max(alive, scratch, key=lambda peak: peak.byte_count).node
         return MemoryNeed(
             peak_bytes=max(running, loaded + weights.passing),
@@ -98,7 +101,7 @@ class Estimator:
             weight_bytes=weights.held,
             activation_bytes=activations,
             cache_bytes=cached,
-            retained_bytes=weights.left_over + alive.byte_count,
+            retained_bytes=weights.left_over + in_arena,
             gpu_bytes=weights.stored + native.byte_count + passed + cached,
             peak_node=node.name if node else "",
             peak_op_type=node.op_type if node else "",

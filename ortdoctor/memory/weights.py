@@ -12,9 +12,9 @@ from ortdoctor.model.operator_kinds import FLOAT_COUNTERPARTS, NEVER_FOLDED
 
 # glibc gives a larger block back to the system when it is freed, and keeps a smaller one.
 _RETURNED_BYTES = 32 << 20
-_KEPT_SHARE = 0.65
-"""Of the freed blocks, the share that no later copy fits into."""
-_REORDERED_COPIES = 2.4
+_KEPT_SHARE = 0.5
+"""Of the freed blocks, the share that no later copy fits into. It varies from 0.15 to 0.75."""
+_REORDERED_COPIES = 3
 """A 2-D Conv's weight is copied for fusing and for the blocked layout."""
 _PACKING = (
     "MatMul",
@@ -80,6 +80,8 @@ def load_weights(flow: Flow, fed: Collection[str], *, external: bool) -> Weights
         if packers < len(users) and not (is_mapped and looks_up and not is_widened):
             held += size
         held += size if packers else 0
+        if any(node.op_type == "MatMulNBits" and node.input(2) == name for node in users):
+            held += 2 * size  # The packed weight has each block's sum as well as its scale.
         if packers > 1:  # Each packs it again, before ORT finds that the copies are equal.
             repacked = max(repacked, 2 * size)
         if packers == len(users):

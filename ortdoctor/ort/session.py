@@ -98,6 +98,11 @@ class Session:
         with suppress(WorkerError, OutOfTime):
             self._remote(sessions.close, "closing the session")()
 
+    def drop_feeds(self) -> None:
+        """Frees the inputs that the worker holds for later runs."""
+        self._remote(sessions.drop_feeds, "timing")()
+        self._fed.clear()
+
     def run(self, feeds: Feeds, *, stage: str = "a run", with_values: bool = False) -> Result:
         slot = self._slot(feeds, stage)
         ran = self._remote(sessions.run, stage)(slot, with_values)

@@ -70,3 +70,15 @@ def test_given_threads_are_kept(threads):
     _, search = searched(4, None, lambda one, _: [[one.batch] * 2] * one.callers, threads)
     assert {one.threads for one in search.points} == {threads}
     assert max(one.callers for one in search.points) == 4
+
+
+def test_one_stall_does_not_rule_the_best_out():
+    stalled = {SetUp(1, 1, 2)}
+
+    def timer(set_up, _):
+        ms = run_ms(set_up, 2, 0.01, 0.5, 2) * (1.6 if set_up in stalled else 1)
+        stalled.discard(set_up)
+        return [[ms] * 3] * set_up.callers
+
+    best = searched(2, 1.4, timer)[0]
+    assert (best.batch, best.threads, best.concurrency) == (1, 1, 2)

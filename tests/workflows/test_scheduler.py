@@ -60,3 +60,12 @@ def test_no_second_session_is_opened_on_a_large_model(scheduler):
 def test_a_failure_ends_one_experiment_alone(scheduler, error, reason, complete):
     assert scheduler.run(raising(error)) is None
     assert (reasons(scheduler), scheduler.complete) == ([reason], complete)
+
+
+def test_the_estimate_and_the_free_memory_decide_on_a_second_session(scheduler, monkeypatch):
+    monkeypatch.setattr("ortdoctor.workflows.scheduler.available_memory", lambda _: 16e9)
+    race = Experiment("A race", lambda _: "ran", second_session_bytes=3 * 10**9)
+    assert scheduler.run(race) == "ran"
+    scheduler.session_bytes = 7 * 10**9
+    assert scheduler.run(race) is None
+    assert "7 GB" in reasons(scheduler)[0]

@@ -14,6 +14,7 @@ from ortdoctor.options import Options
 from ortdoctor.progress import Budget, Progress
 from ortdoctor.words import size
 from ortdoctor.workflows.examine import examine
+from ortdoctor.workflows.measuring import diagnosed, time_scenarios
 from ortdoctor.workflows.scheduler import Scheduler
 from ortdoctor.workload.workload import Case, Workload
 from tools.benchmarks.processes import print_header, print_row
@@ -40,6 +41,9 @@ def peaks(model: Path) -> list[tuple[int, int]]:
     scheduler, found = Scheduler(Progress()), []
     with examine(model, Options(static=True, providers=("cpu",)), scheduler) as examined:
         bench = examined.start_measuring(scheduler)
+        # As in a check, a model that an optimizer breaks is run without that.
+        baseline = diagnosed(time_scenarios(bench, scheduler, share=0.05), scheduler, share=0.05)
+        bench = replace(bench, cure=baseline.bench.cure)
 
         def measure(case: Case) -> Case | None:
             bench.worker.restart()

@@ -31,7 +31,7 @@ from tools.benchmarks.processes import print_header, print_row
 from tools.corpus import CORPUS, corpus_model
 
 _BATCHES = (1, 2, 4, 8, 16, 32)
-_TURN_S, _ROUNDS, _FINALISTS = 0.4, 5, 3
+_TURN_S, _ROUNDS, _FINALISTS = 0.3, 9, 3
 _LIMIT_FACTOR = 1.5
 """Of the p95 of one caller at batch 1."""
 

@@ -7,7 +7,7 @@ and spends the rest on timing the leaders again in turn, since one timing can be
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +20,12 @@ _TURNS_IN_BUDGET = 40
 _RUNS_PER_TURN = 4
 """For each caller: one to warm up, two that count, and one that is under way at the end."""
 _SCREENING_SHARE = 0.7
-_CLIMBERS, _FINALISTS, _MOST_TURNS = 3, 3, 5
+_CLIMBERS, _FINALISTS, _MOST_TURNS = 3, 3, 6
 _NOISE = 1.03
 _WITHIN_REACH = 1.25
 """One short timing can be off by this much."""
+_STALL = 1.8
+_SECOND_CHANCE_SHARE = 0.4
 _FEWEST_RUNS = 40
 """For a p95 that a limit is held against."""
 
@@ -41,7 +43,13 @@ Timer = Callable[[SetUp, float], Sequence[Sequence[float]] | None]
 @dataclass
 class _Timings:
     rates: list[float] = field(default_factory=list)
-    samples_ms: list[float] = field(default_factory=list)
+    turns_ms: list[list[float]] = field(default_factory=list)
+
+    @property
+    def samples_ms(self) -> list[float]:
+        """From the fourth turn on, the worst is left out, as one stall would set the p95."""
+        turns = sorted(self.turns_ms, key=fmean)[: -1 if len(self.turns_ms) > 3 else None]
+        return [ms for turn in turns for ms in turn]
 
 
 class Search:
@@ -62,33 +70,44 @@ class Search:
             return None
         for set_up in others:
             self._try(set_up, self.points[first].median_ms * set_up.callers, screening)
-        fitting = [one for one in self.points if self._may_fit(one)]
-        climbers = sorted(fitting, key=self._rate, reverse=True)[:_CLIMBERS]
-        # A batch helps most where one run has all the threads, however that started.
-        climbers += [first] if first in fitting and first not in climbers else []
-        while climbers := [
-            top for one in climbers if (top := self._climb(one, batches, screening))
-        ]:
-            pass
+        for _ in range(2):
+            self._second_chance(screening)
+            starts = [one for one in self.points if one.batch == first.batch and self._may_fit(one)]
+            climbers = sorted(starts, key=self._rate, reverse=True)[:_CLIMBERS]
+            # A batch helps most where one run has all the threads, however that started.
+            climbers += [first] if first in starts and first not in climbers else []
+            while climbers:
+                climbers = [up for one in climbers if (up := self._climb(one, batches, screening))]
         self._settle()
         return self._best()
+
+    def _second_chance(self, budget: Budget) -> None:
+        """Another program can halve one timing, which must not rule a set-up out."""
+        budget, top = budget.share(_SECOND_CHANCE_SHARE), self._top_rate()
+        for one in sorted(self.points, key=self._rate, reverse=True):
+            point, is_new = self.points[one], len(self._timings[one].rates) == 1
+            is_near = point.items_per_s * _STALL > top and point.median_ms < self._limit_ms * _STALL
+            if is_new and is_near and self._affords(point.median_ms, budget):
+                self._time(one)
 
     def _climb(self, at: SetUp, batches: range, budget: Budget) -> SetUp | None:
         """One step to a larger batch. None once that gains nothing, or breaks the limit."""
         line = [one for one in self.points if one[1:] == at[1:]]
-        over = min((one.batch for one in line if not self._fits(one) and one != at), default=0)
-        batch = (at.batch + over) // 2 if over > at.batch else min(2 * at.batch, batches[-1])
+        over = min((one.batch for one in line if one > at and not self._fits(one)), default=0)
+        batch = (at.batch + over) // 2 if over else min(2 * at.batch, batches[-1])
         if batch < at.batch * 1.2:
             return None
         up = at._replace(batch=batch)
         expected_ms = self.points[at].median_ms * batch / at.batch
-        if up in self.points or not self._try(up, expected_ms, budget):
+        if up not in self.points and not self._try(up, expected_ms, budget):
             return None
+        gain = self._rate(up) / self._rate(at)
         if not self._fits(up):  # Something between the two may fit.
-            return at if self._rate(up) > self._rate(at) * _NOISE else None
+            return at if gain > _NOISE else None
         earlier = [self._rate(one) for one in line if one.batch <= batch // 4]
         has_stalled = earlier and self._rate(up) < max(earlier) * _NOISE**2
-        return None if has_stalled or self._rate(up) * _WITHIN_REACH < self._rate(at) else up
+        is_behind = gain < _NOISE and self._rate(up) * _WITHIN_REACH < self._top_rate()
+        return None if has_stalled or is_behind else up
 
     def _settle(self) -> None:
         while True:
@@ -126,6 +145,9 @@ class Search:
     def _rate(self, set_up: SetUp) -> float:
         return self.points[set_up].items_per_s
 
+    def _top_rate(self) -> float:
+        return max(map(self._rate, filter(self._fits, self.points)), default=0)
+
     def _fits(self, set_up: SetUp) -> bool:
         return self.points[set_up].p95_ms <= self._limit_ms
 
@@ -147,8 +169,8 @@ class Search:
             return False
         timings = self._timings.setdefault(set_up, _Timings())
         timings.rates.append(sum(1000 * set_up.batch / fmean(times) for times in callers))
-        timings.samples_ms += [ms for times in callers for ms in times]
+        timings.turns_ms.append([ms for times in callers for ms in times])
         median_ms, p95_ms = np.percentile(timings.samples_ms, [50, 95]).tolist()
-        rate, count = float(np.median(timings.rates)), len(timings.samples_ms)
+        rate, count = median_high(timings.rates), len(timings.samples_ms)
         self.points[set_up] = ServingPoint(*set_up, rate, p95_ms, median_ms, count)
         return True

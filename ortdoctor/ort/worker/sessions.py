@@ -68,6 +68,10 @@ def feed(key: int, slot: int, feeds: dict[str, Any]) -> None:
     opened.calls[slot] = prepare(opened.session, opened.settings, arrays)
 
 
+def drop_feeds(key: int) -> None:
+    _sessions[key].calls.clear()
+
+
 def run(key: int, slot: int, with_values: bool) -> Ran:
     """One timed run, with each output's shape and size, and its values if they are wanted."""
     opened = _sessions[key]
