@@ -133,6 +133,12 @@ class Graph:
         return {name: node for node in self.nodes for name in node.outputs if name}
 
     @cached_property
+    def sources(self) -> dict[Node, list[Node]]:
+        """For each node, those of this graph whose results it reads."""
+        makers = self.producers
+        return {n: [makers[name] for name in n.reads() if name in makers] for n in self.nodes}
+
+    @cached_property
     def consumers(self) -> dict[str, list[Node]]:
         """A use inside a subgraph counts as a use by the node that holds the subgraph."""
         found = defaultdict(list)

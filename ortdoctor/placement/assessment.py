@@ -40,7 +40,7 @@ from ortdoctor.providers.registry import PREDICTED_PROVIDERS, get_provider, prov
 from ortdoctor.releases import NEWEST_KNOWN, known_limits, release_of
 from ortdoctor.schema.base import Shapes
 from ortdoctor.schema.measurement import Failure
-from ortdoctor.schema.placement import CpuNode, Placement
+from ortdoctor.schema.placement import CpuNode, ModuleSpan, Placement
 
 _QUICK_NODES = 2000
 
@@ -148,6 +148,7 @@ class _Assessor:
     loads: bool
     input_shapes: Shapes | None
     _when_fixed: dict[TypedGraph, Folding] = field(default_factory=dict)
+    _spans: dict[tuple[str, ...], list[ModuleSpan]] = field(default_factory=dict)
 
     def placement(self, table: Table) -> Placement:
         typed = self.optimized.typed_for(table) if self.optimized else self._from_file
@@ -159,8 +160,8 @@ class _Assessor:
         placement.copies = described_copies(typed, outcome.crossings, placement.cpu_nodes, shapes)
         placement.islands = islands(typed, placement.cpu_nodes, placement.copies)
         if placement.cpu_nodes or placement.copies:
-            names = [node.name for node in typed.signatures]
-            placement.modules = module_spans(names, self.model.modules)
+            names = tuple(node.name for node in typed.signatures)
+            placement.modules = self._modules(names)
         placement.by_release = by_release(predictor, self.model.facts)
         placement.cures = list(cures(predictor, table, placement.by_release))
         if table.provider in self.options.providers:  # `fix` rewrites only for those.
@@ -192,8 +193,13 @@ class _Assessor:
         placement.splitters = split.splitters()
         placement.cures = list(RuleCures(split, release, given, self._frozen_graph).all())
         if placement.cpu_nodes:
-            placement.modules = module_spans([n.name for n in graph.nodes], self.model.modules)
+            placement.modules = self._modules(tuple(node.name for node in graph.nodes))
         return placement
+
+    def _modules(self, names: tuple[str, ...]) -> list[ModuleSpan]:
+        if names not in self._spans:
+            self._spans[names] = module_spans(names, self.model.modules)
+        return self._spans[names]
 
     def _frozen_graph(self) -> Graph | None:
         can_freeze = self.model.facts.free_dimensions and not has_growing_cache(self.model.facts)

@@ -69,7 +69,7 @@ def _matched(
     """Each node gets the reason that it has in the prediction, or else in the graph."""
     expected = predicted.cpu_nodes if predicted else []
     if typed and table and not predicted:
-        expected = explained(Predictor(typed, table.provider).outcome(table).partition, table)
+        expected = explained(Predictor(typed, table.provider).outcome(table), table)
     known = {
         (node.name, node.op_type): CpuNode(
             node.name, node.op_type, "shape-arithmetic", SHAPE_ARITHMETIC

@@ -1,7 +1,7 @@
 """The graph that ORT would partition, from a CPU session of the model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from ortdoctor.ort.saved_graphs import optimized_graph
 from ortdoctor.placement.folding import Folding
 from ortdoctor.placement.islands import RunShapes
 from ortdoctor.placement.partition import TypedGraph
-from ortdoctor.placement.restore import Original, has_expanded_functions, restored
+from ortdoctor.placement.restore import WIDENED, Original, has_expanded_functions, restored
 from ortdoctor.placement.signatures import signatures_of
 from ortdoctor.placement.tables import Signature, Table
 
@@ -55,8 +55,10 @@ class OptimizedModel:
 
     def at_shapes(self, shapes: Mapping[str, Sequence[int]]) -> "OptimizedModel":
         """Optimized again. The weights are inputs in that session, so that it is quick."""
-        proto = with_input_shapes(self._proto, shapes)
-        weights = _turn_weights_into_inputs(proto)
+        # With the CPU's casts in it, the saved graph would fold float16 nodes that ORT cannot.
+        is_widened = any(node.name.startswith(WIDENED) for node in self._saved.nodes)
+        proto = with_input_shapes(self._source.proto if is_widened else self._proto, shapes)
+        weights = set() if is_widened else _turn_weights_into_inputs(proto)
         source = listing_all_tensors(Skeleton(proto, self._source.data_folder))
         again = OptimizedModel(self._worker, source, self._original)
         again._weights = weights
@@ -69,11 +71,8 @@ class OptimizedModel:
         Its inputs are those that a caller can feed.
         """
         graph = self.typed.graph
-        shapes, known = self._shapes(), self._saved.values
-        values = {
-            name: Value(value.dtype or known.get(name, value).dtype, shapes.get(name, value.shape))
-            for name, value in graph.values.items()
-        }
+        shapes = self._shapes()
+        values = {n: Value(v.dtype, shapes.get(n, v.shape)) for n, v in graph.values.items()}
         constants = graph.constants | {name: values[name] for name in self._weights & values.keys()}
         fixed = constants.keys() if self._proto.ir_version < 4 else self._weights
         inputs = [name for name in graph.inputs if name not in fixed]
@@ -87,7 +86,7 @@ class OptimizedModel:
         # ORT does not list the tensors that it adds, or that it renames to run them in float32.
         lost = {n: node for node in self._saved.nodes for n in node.outputs if n and n not in known}
         if lost:
-            infos = with_shapes(self._proto).graph.value_info
+            infos = with_shapes(_only_makers_of(self._proto, lost)).graph.value_info
             known = {info.name: typed_value(info.type).shape for info in infos} | known
         for name, node in lost.items():
             if known.get(name) is None:  # After an operator of ORT's own, which onnx cannot infer.
@@ -143,6 +142,17 @@ class OptimizedModel:
     @cached_property
     def _file_signatures(self) -> dict[Node, Signature]:
         return signatures_of(self._original.graph)
+
+
+def _only_makers_of(proto: ModelProto, tensors: Collection[str]) -> ModelProto:
+    """Inference on these few nodes is far quicker than on the whole graph."""
+    part, graph = ModelProto(ir_version=8, opset_import=proto.opset_import), proto.graph
+    part.graph.node.extend(n for n in graph.node if any(name in tensors for name in n.output))
+    read = {name for node in part.graph.node for name in node.input if name not in tensors}
+    infos = (*graph.input, *graph.value_info, *graph.output)
+    part.graph.input.extend({info.name: info for info in infos if info.name in read}.values())
+    part.graph.initializer.extend(tensor for tensor in graph.initializer if tensor.name in read)
+    return part
 
 
 def _turn_weights_into_inputs(proto: ModelProto) -> set[str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from ortdoctor.placement.crossings import Crossing, crossings
-from ortdoctor.placement.layout import reordering
+from ortdoctor.placement.layout import Reordering, reordering
 from ortdoctor.placement.partition import Partition, TypedGraph, partition
 from ortdoctor.placement.tables import Signature, Table
 from ortdoctor.placement.widening import added_casts
@@ -18,9 +19,13 @@ class Outcome:
     partition: Partition
     crossings: list[Crossing]
 
+    @cached_property
+    def reordered(self) -> Reordering:
+        return reordering(self.partition)
+
     def cpu_count(self, table: Table) -> int:
         placed = len(self.partition.declined) + len(self.partition.handed_back)
-        added, merged = reordering(self.partition)
+        added, merged = self.reordered
         return placed + len(added_casts(self.partition, table)) + len(added) - len(merged)
 
     def has_copies_of_unknown_size(self) -> bool:

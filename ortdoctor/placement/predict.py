@@ -9,7 +9,6 @@ from ortdoctor.model.convert import to_graph
 from ortdoctor.model.shapes import with_shapes
 from ortdoctor.model.skeleton import Skeleton
 from ortdoctor.ort.client import Worker
-from ortdoctor.placement.layout import reordering
 from ortdoctor.placement.optimized import OptimizedModel, listing_all_tensors
 from ortdoctor.placement.outcomes import Outcome, Predictor
 from ortdoctor.placement.reasons import explained
@@ -61,10 +60,10 @@ def as_placement(outcome: Outcome, table: Table, ort_version: str, note: str) ->
         basis="predicted",
         exact=not note,
         memcpy_count=len(outcome.crossings),
-        cpu_nodes=explained(outcome.partition, table),
+        cpu_nodes=explained(outcome, table),
         node_count=len(outcome.partition.typed.signatures),
         note=note,
-        merged=[node.name for node in reordering(outcome.partition).merged],
+        merged=[node.name for node in outcome.reordered.merged],
     )
 
 

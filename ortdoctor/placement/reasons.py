@@ -3,8 +3,8 @@
 from functools import cache
 
 from ortdoctor.model.graph import Node
-from ortdoctor.placement.layout import reordering
-from ortdoctor.placement.partition import Partition, TypedGraph
+from ortdoctor.placement.outcomes import Outcome
+from ortdoctor.placement.partition import TypedGraph
 from ortdoctor.placement.restore import WIDENED
 from ortdoctor.placement.tables import Constraint, Signature, Table, is_function
 from ortdoctor.placement.widening import added_casts
@@ -18,8 +18,9 @@ _REORDERS = "ORT adds it to put sizes back in order, as the provider has the cha
 _OPTIMIZED_AWAY = ("Identity", "Dropout")
 
 
-def explained(partition: Partition, table: Table) -> list[CpuNode]:
+def explained(outcome: Outcome, table: Table) -> list[CpuNode]:
     """In execution order, and then the nodes that ORT adds."""
+    partition = outcome.partition
     typed, declined = partition.typed, set(partition.declined)
     refusals = typed.refusals(table.provider)
     found: list[CpuNode] = []
@@ -41,7 +42,7 @@ def explained(partition: Partition, table: Table) -> list[CpuNode]:
             roots.update(dict.fromkeys(filter(None, node.outputs), root))
         entry.position = typed.positions[node]
         found.append(entry)
-    added, merged = reordering(partition)
+    added, merged = outcome.reordered
     gone = {node.name for node in merged}
     for_layout = [
         CpuNode(f"{op}#{node.name}", op, "shape-arithmetic", _REORDERS, typed.positions[node])

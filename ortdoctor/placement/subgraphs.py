@@ -83,7 +83,7 @@ class Split:
         waves, holds_up = self._waves, set[Node]()
         for node in reversed(self.graph.nodes):
             if node not in self.declined or node in holds_up:
-                sources = self._sources[node]
+                sources = self.graph.sources[node]
                 holds_up.update(n for n in sources if waves[n] == waves[node])
         gaps = defaultdict(list)
         for node in self.graph.nodes:
@@ -92,23 +92,16 @@ class Split:
         return list(gaps.values())
 
     @cached_property
-    def _sources(self) -> dict[Node, list[Node]]:
-        makers = self.graph.producers
-        return {
-            node: [makers[name] for name in node.reads() if name in makers]
-            for node in self.graph.nodes
-        }
-
-    @cached_property
     def _waves(self) -> dict[Node, int]:
         return self._waves_with(self.declined)
 
     def _waves_with(self, declined: Collection[Node]) -> dict[Node, int]:
         waves: dict[Node, int] = {}
-        for node, sources in self._sources.items():
+        for node, sources in self.graph.sources.items():
             wave, waits = 0, node in declined
             for source in sources:
-                wave = max(wave, waves.get(source, 0) + (waits and source not in declined))
+                if (earliest := waves.get(source, 0) + (waits and source not in declined)) > wave:
+                    wave = earliest
             waves[node] = wave
         return waves
 

@@ -40,7 +40,7 @@ class Rules:
             later = f" before ORT {release_text(first)}" if first else ""
             return Declined("no-kernel", f"{self._label} has no {node.op_type}{later}.")
         start, call = f"{self._label} declines {node.op_type}", Call(self, node)
-        if call.version < builder.oldest_version:
+        if builder.oldest_version > 1 and call.version < builder.oldest_version:
             return Declined("opset", f"{start} at opset {self.graph.opsets.get(node.domain, 1)}.")
         try:
             if not (why := next(self._shape_refusals(node, builder), None)):
@@ -139,7 +139,7 @@ def _since_version(op_type: str, opset: int, domain: str) -> int:
 
 
 def _is_fixed(sizes: tuple[Any, ...]) -> bool:
-    return all(isinstance(size, int) for size in sizes)
+    return None not in sizes and str not in map(type, sizes)
 
 
 def _types(network: str, program: str = "") -> Callable[[Call], bool]:
