@@ -136,6 +136,7 @@ class Provider:
     csharp_call: str = ""
     """The method that selects it, if AppendExecutionProvider does not know it."""
     in_csharp: bool = True
+    only_in_javascript: bool = False
 
     @property
     def queues_kernels(self) -> bool:

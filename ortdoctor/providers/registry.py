@@ -43,6 +43,7 @@ _OTHERS = (
         address_bytes=4 << 30,
         largest_download_bytes=0x7FE00000,
         in_csharp=False,
+        only_in_javascript=True,
     ),
     Provider(
         "nnapi", "NNAPI", "NnapiExecutionProvider", csharp_call="AppendExecutionProvider_Nnapi"

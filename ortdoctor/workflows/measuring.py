@@ -195,7 +195,7 @@ def _with_devices(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evi
 
 def _why_absent(provider: str, evidence: Evidence) -> str:
     known, runtime = get_provider(provider), evidence.environment and evidence.environment.runtime
-    if known.address_bytes:
+    if known.only_in_javascript:
         return "It runs only in a JavaScript engine."
     if runtime and known.ort_name in runtime.providers:
         return "This machine has no device for it."

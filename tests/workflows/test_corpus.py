@@ -25,7 +25,7 @@ EXPECTED = {
 @pytest.mark.parametrize("name", CORPUS)
 def test_the_model_is_profiled_on_realistic_inputs(tmp_path, name):
     nodes, convs, shape = EXPECTED[name]
-    budget = ("--budget", "5") if shape else ()
+    budget = ("--budget", "5") if nodes < 2000 else ()  # A large graph takes seconds to load.
     report = json_report(corpus_model(name), "--html", *budget, cwd=tmp_path)
     assert (report["model"]["node_count"], report["model"]["conv_count"]) == (nodes, convs)
     assert report["output_checks"]

@@ -36,7 +36,8 @@ def set_ups(report: Report) -> list[tuple[SessionConfig, bool]]:
     """The best set-up, then the default of each other provider, and whether trials chose it."""
     best = report.measurements.best_config
     raced = best != SessionConfig() or any(t.speedup for t in report.measurements.trials)
-    others = [SessionConfig(name) for name in report.providers if name != best.provider]
+    names = [name for name in report.providers if not get_provider(name).only_in_javascript]
+    others = [SessionConfig(name) for name in names if name != best.provider]
     return [(best, raced), *((config, False) for config in others)]
 
 

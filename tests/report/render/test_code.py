@@ -13,7 +13,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from ortdoctor.providers.registry import PROVIDERS
-from ortdoctor.report.render.code import session_code
+from ortdoctor.report.render.code import session_code, set_ups
 from ortdoctor.schema.environment import Adapter, Environment
 from ortdoctor.schema.measurement import Measurements, Scenario, SessionConfig
 from ortdoctor.schema.model import TensorInfo
@@ -129,7 +129,12 @@ def test_a_provider_that_does_not_start_is_an_error(execute):
         execute(SessionConfig("cann"))
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_provider_that_only_javascript_has_gets_no_code():
+    found = set_ups(report(providers=["wasm", "cuda"]))
+    assert [config.provider for config, _ in found] == ["cpu", "cuda"]
+
+
+@pytest.mark.parametrize("provider", sorted(PROVIDERS.keys() - {"wasm"}))
 def test_code_is_made_for_every_provider_even_without_a_model(provider):
     code = session_code(report(), SessionConfig(provider, {"device_id": "1"}, io_binding=True))
     assert PROVIDERS[provider].ort_name in ast.unparse(ast.parse(code.python))
