@@ -4,6 +4,7 @@ python -m tools.placement_accuracy cuda 1.32.0 [MODEL]...
 python -m tools.placement_accuracy directml 1.24.4 [MODEL]...
 python -m tools.placement_accuracy webgpu 1.32.0 --fixed [MODEL]...
 python -m tools.placement_accuracy coreml 1.32.0 --fixed --option ModelFormat=MLProgram [MODEL]...
+python -m tools.placement_accuracy coreml 1.32.0 --fixed --random 200
 """
 
 import argparse
@@ -32,6 +33,7 @@ from tools.oracles.answers import kept_placements
 from tools.oracles.cuda import numpy_pin
 from tools.oracles.placed import Placed
 from tools.oracles.real import real_placements
+from tools.random_graphs import random_model
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,12 @@ def _with_fixed_shapes(model: Path, folder: Path) -> Path:
     return copy
 
 
+def _random_graph(seed: int, folder: Path) -> Path:
+    dtype, path = ("float", "float16")[seed % 2], folder / f"{seed}.onnx"
+    onnx.save(random_model(seed, range(14, 24), [dtype]), path)
+    return path
+
+
 def _print(comparisons: Sequence[Comparison]) -> None:
     print(f"{'predicted / real':<44} {'CPU nodes':>13} {'copies or partitions':>21}")
     for one in comparisons:
@@ -135,10 +143,12 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--fixed", action="store_true", help="also with fixed input shapes")
+    parser.add_argument("--random", type=int, default=0, metavar="N", help="N seeded random graphs")
     given = parser.parse_intermixed_args()
     options = dict(pair.split("=", 1) for pair in given.option)
-    models = given.models or [corpus_model(name) for name in CORPUS]
     with tempfile.TemporaryDirectory() as folder:
+        models = given.models + [_random_graph(seed, Path(folder)) for seed in range(given.random)]
+        models = models or [corpus_model(name) for name in CORPUS]
         models += [_with_fixed_shapes(model, Path(folder)) for model in models if given.fixed]
         answers = kept_placements(given.provider, given.version, models, options)
         pairs = list(zip(models, answers, strict=True))

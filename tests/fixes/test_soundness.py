@@ -67,6 +67,14 @@ def test_fuzzed_graphs_keep_their_meaning(shared_worker):
     assert sum(one.kind == "equal" for one in outcomes.values()) == 150
 
 
+def test_a_fix_that_only_orts_optimizer_breaks_is_refused(fix):
+    # With fixed sizes, ORT folds the Shape and counts a window that its kernel leaves out.
+    pool = "MaxPool <ceil_mode = 1, kernel_shape = [2], pads = [1, 1], strides = [3]> (x)"
+    text = f"g (float[1,2,t] x) => (int64[3] y) {{ p = {pool} y = Shape (p) }}"
+    outcome, _ = fix(parse(text, opset=15), rewrites=False, freeze=True, dims={"t": 1})
+    assert outcome.status == "refused"
+
+
 def test_a_weight_leaves_the_inputs_by_name_and_a_parameter_stays(fix):
     outcome, result = fix(threshold_with_a_default().model)
     assert [info.name for info in result.graph.input] == ["x", "threshold"]

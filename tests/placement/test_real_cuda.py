@@ -6,10 +6,10 @@ import pytest
 from ortdoctor.releases import known_limits
 from tests.support.models import save
 from tests.support.placement import CUDA_CASES
-from tests.support.random_graphs import random_model
 from tools.corpus import CORPUS, corpus_model
 from tools.oracles.real import real_placements
 from tools.placement_accuracy import compare, precision_and_recall
+from tools.random_graphs import random_model
 
 pytestmark = pytest.mark.external
 

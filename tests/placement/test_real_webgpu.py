@@ -8,10 +8,10 @@ import pytest
 
 from tests.support.models import noise, parse, save
 from tests.support.placement import FAILS_ON_WEBGPU, IMAGE, RUNS_ON_WEBGPU, TAKES_SIZES_APART, tiny
-from tests.support.random_graphs import random_model
 from tools.corpus import corpus_model
 from tools.oracles.webgpu import software_webgpu
 from tools.placement_accuracy import compare
+from tools.random_graphs import random_model
 
 pytestmark = pytest.mark.external
 

@@ -36,7 +36,7 @@ def fuzz(
     for number in itertools.islice(itertools.count(seed), 20 * graphs):
         outcome = try_seed(worker, number, patterns, fix)
         yield number, outcome
-        graphs -= outcome.kind in ("equal", "wrong")
+        graphs -= outcome.kind in ("equal", "wrong", "caught")
         if not graphs:
             return
 

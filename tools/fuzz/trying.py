@@ -1,13 +1,16 @@
 """Fixes one random graph without the proof, and compares the result with the original."""
 
 import random
+import tempfile
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from onnx import ModelProto
 
+import ortdoctor
 from ortdoctor.comparing.agreement import output_errors
 from ortdoctor.comparing.attempts import Attempts
 from ortdoctor.comparing.metrics import FLOAT32, MASKED, Outputs, largest_difference
@@ -16,6 +19,7 @@ from ortdoctor.comparing.variant import Variant
 from ortdoctor.edit.editor import Target
 from ortdoctor.edit.opset.convert import OLDEST_OPSET
 from ortdoctor.edit.refusal import Refusal
+from ortdoctor.edit.saving import save_model
 from ortdoctor.errors import OrtDoctorError
 from ortdoctor.fixes.catalog import REWRITES
 from ortdoctor.fixes.fix import Draft, Job
@@ -40,7 +44,8 @@ _ROUNDING = 1e-6
 
 
 class Outcome(NamedTuple):
-    kind: Literal["equal", "wrong", "unchanged", "refused", "not loaded", "invalid"]
+    kind: Literal["equal", "wrong", "unchanged", "refused", "not loaded", "invalid", "caught"]
+    """A result is caught if only ORT's optimizer breaks it, and the proof then refuses it."""
     fix: str = ""
     detail: str = ""
     models: Sequence[Skeleton] = ()
@@ -59,8 +64,11 @@ def try_seed(worker: Worker, seed: int, patterns: Sequence[Pattern], only_fix: s
     cases = _accepted(original, [feeds for feeds in made if feeds is not None])
     if not cases:
         return Outcome("invalid", name)
+    asked: dict[str, Any] = {name: True for name in fixes if name in ("freeze", "simplify")}
+    if "opset" in fixes:
+        asked["opset"] = g.random.randint(OLDEST_OPSET, max(23, g.opset))
     try:
-        result = _fixed(worker, model, fixes, g, fixed)
+        result = _fixed(worker, model, fixes, asked, fixed)
     except (Refusal, OrtDoctorError) as refusal:
         return Outcome("refused", name, str(refusal))
     except WorkerError as error:  # The product reports it as a refusal too.
@@ -72,7 +80,19 @@ def try_seed(worker: Worker, seed: int, patterns: Sequence[Pattern], only_fix: s
     if _fails_inference(failure := load_failure(worker, result)):
         return Outcome("not loaded", name, failure.message if failure else "")
     fault = _fault(original, result, cases)
+    unoptimized = original.with_options(optimization="disabled")
+    if fault and asked and not _fault(unoptimized, result, cases):
+        is_caught = _proof_refuses(model, asked, fixed)
+        return Outcome("caught" if is_caught else "wrong", name, fault, [model, result])
     return Outcome("wrong" if fault else "equal", name, fault, [model, result])
+
+
+def _proof_refuses(model: Skeleton, asked: dict[str, Any], fixed: dict[str, int]) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        given, result = Path(folder, "given.onnx"), Path(folder, "result.onnx")
+        save_model(model, given)
+        ortdoctor.fix(given, result, rewrites=False, providers="cpu", dims=fixed, **asked)
+        return not result.exists()
 
 
 def _fails_inference(failure: Failure | None) -> bool:
@@ -114,11 +134,8 @@ def _outputs_where_accepted(variant: Variant, cases: list[Feeds]) -> list[Output
 
 
 def _fixed(
-    worker: Worker, model: Skeleton, names: list[str], g: GraphBuilder, fixed: dict[str, int]
+    worker: Worker, model: Skeleton, names: list[str], asked: dict[str, Any], fixed: dict[str, int]
 ) -> Skeleton:
-    asked: dict[str, Any] = {name: True for name in names if name in ("freeze", "simplify")}
-    if "opset" in names:
-        asked["opset"] = g.random.randint(OLDEST_OPSET, max(23, g.opset))
     limits = limits_of(worker)
     target = Target(release_of(limits.ort_version), lambda op_type: True)
     job = Job(worker, limits, target, model, asked=asked, workload=WorkloadOptions(dims=fixed))
