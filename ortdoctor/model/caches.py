@@ -1,5 +1,6 @@
 """Finds a key-value cache by its wiring: an input that comes out again, a few tokens longer."""
 
+import re
 from typing import NamedTuple
 
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
@@ -8,6 +9,9 @@ from ortdoctor.model.walk import all_nodes, subgraphs
 
 _INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 _PASSING = ("Identity", "Cast")
+POSITIONS = "position|(^|_)pos(_|$)"
+"""In the name of an input that says where each new token stands."""
+
 # The positions of each cache among the operator's inputs and among its outputs.
 _ATTENTION = {
     ("com.microsoft", "GroupQueryAttention"): ((3, 1), (4, 2)),
@@ -28,13 +32,13 @@ class Growth(NamedTuple):
 
 def token_input(inputs: list[ValueInfoProto]) -> ValueInfoProto | None:
     """The input that takes the new tokens, as ids or as embeddings."""
-    others = ("mask", "position", "len", "type", "encoder")
+    others = f"mask|len|type|encoder|{POSITIONS}"
     found = [
         info
         for info in inputs
         if "embeds" in info.name
         or (info.type.tensor_type.elem_type in _INTEGERS and _rank(info) == 2)
-        if not any(word in info.name.lower() for word in others)
+        if not re.search(others, info.name, re.I)
     ]
     return next((info for info in found if "decoder" in info.name), next(iter(found), None))
 

@@ -44,9 +44,7 @@ def read_decoder_config(model: Path) -> DecoderConfig:
     paths = (place / name for place in folders for name in _FILES)
     if (path := next(filter(Path.is_file, paths), None)) is None:
         return DecoderConfig()
-    try:
-        values = msgspec.json.decode(decoded(read_bytes(path, _LIMIT_BYTES)), type=dict)
-    except (msgspec.DecodeError, RecursionError, OrtDoctorError):
+    if (values := _read(path)) is None:
         problem = f"The `{path.name}` beside the model cannot be read as JSON, so it was not used."
         return DecoderConfig(problem=f"{problem} Mend it, or give the sizes with `--dim`.")
     for key in _NESTED:
@@ -55,7 +53,10 @@ def read_decoder_config(model: Path) -> DecoderConfig:
         field: next(iter(_numbers([values.get(key) for key in keys])), None)
         for field, keys in _KEYS.items()
     }
-    hidden, heads, ends = found["hidden_size"], found["heads"], values.get("eos_token_id")
+    hidden, heads = found["hidden_size"], found["heads"]
+    # A chat model's further end tokens are only in this file.
+    chat = path.with_name("generation_config.json")
+    ends = _end_tokens(_read(chat) or {}) if chat.is_file() else ()
     return DecoderConfig(
         path.name,
         head_size=found["head_size"] or (hidden // heads if hidden and heads else None),
@@ -63,8 +64,20 @@ def read_decoder_config(model: Path) -> DecoderConfig:
         max_tokens=found["max_tokens"] or None,
         encoder_length=found["encoder_length"],
         start_token=found["start_token"],
-        end_tokens=_numbers(ends if isinstance(ends, list) else [ends]),
+        end_tokens=ends or _end_tokens(values),
     )
+
+
+def _read(path: Path) -> dict[str, object] | None:
+    try:
+        return msgspec.json.decode(decoded(read_bytes(path, _LIMIT_BYTES)), type=dict)
+    except (msgspec.DecodeError, RecursionError, OrtDoctorError):
+        return None
+
+
+def _end_tokens(values: dict[str, object]) -> tuple[int, ...]:
+    ends = values.get("eos_token_id")
+    return _numbers(ends if isinstance(ends, list) else [ends])
 
 
 def _numbers(values: list[object]) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from ortdoctor.model.caches import Growth
+from ortdoctor.model.caches import POSITIONS, Growth
 from ortdoctor.model.dimensions import is_of_encoder
 from ortdoctor.model.graph import Graph, Node
 from ortdoctor.schema.model import Cache, Decoder, ModelFacts, TensorInfo
@@ -34,9 +34,9 @@ def find_decoder(
         _logits([info for info in facts.outputs if info.name not in given], graph, tokens),
         caches,
         mask=next((info.name for info in own if "mask" in info.name.lower()), ""),
-        positions=[info.name for info in integers if "position" in info.name.lower()],
+        positions=[info.name for info in integers if re.search(POSITIONS, info.name, re.I)],
         switch=next((i.name for i in own if i.dtype == "bool" and "cache" in i.name.lower()), ""),
-        counters={i.name: _counted(i.name) for i in integers if re.search("len", i.name, re.I)},
+        counters={i.name: counted for i in integers if (counted := _counted(i.name.lower()))},
         encoder_states=next((info.name for info in states if "mask" not in info.name), ""),
         can_share_buffers=set(appenders) == {"GroupQueryAttention"},
     )
@@ -71,7 +71,9 @@ def _made_for_another(facts: ModelFacts) -> Iterator[Cache]:
             )
 
 
-def _counted(name: str) -> Literal["past", "total", "last"]:
+def _counted(name: str) -> Literal["past", "total", "last"] | None:
+    if "len" not in name:
+        return "past" if name.endswith("offset") else None
     return "past" if "past" in name else "last" if "seqlens_k" in name else "total"
 
 

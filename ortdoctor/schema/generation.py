@@ -24,7 +24,7 @@ class Generation(Record):
     first_token_ms: float | None
     """None for a model that takes one token at a time."""
     tokens_per_s: float | None
-    """For each sequence. None for a model that takes only the prompt."""
+    """For each sequence. None for a model that takes only the prompt, or whose steps disagree."""
     cache_bytes_per_token: int
     """For each sequence."""
     provider: str = "cpu"
@@ -43,6 +43,8 @@ class Generation(Record):
     """The weights and the cache that one step reads."""
     read_gigabytes_per_s: float | None = None
     """How fast this machine reads memory that no cache of the CPU holds."""
+    steps_agree: bool | None = None
+    """Whether steps on the cache give what one call on the whole text gives. None if not known."""
 
     @property
     def bandwidth_share(self) -> float | None:

@@ -104,6 +104,8 @@ def _usage(model: Model, info: TensorInfo) -> Usage:
         for use in _uses(scope, info.name)
     ]
     limit = min(filter(None, limits), default=None)
+    if (decoder := model.facts.decoder) and info.name in decoder.positions:
+        return Usage("positions", limit)
     if kind := _named_kind(info.name, _INTEGER_NAMES):
         return Usage(kind, limit)
     if limit is None and _is_image(model.graph, info):

@@ -67,6 +67,15 @@ def test_a_broken_file_beside_the_model_is_named_and_left_out(tmp_path, text):
     assert "`config.json`" in scenario(save(decoders.plain(), tmp_path)).notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("text", "ends"), [('{"eos_token_id": [2, 36]}', [2, 36]), ("{}", [2]), ("{", [2])]
+)
+def test_a_chat_models_end_tokens_come_from_its_generation_config(tmp_path, text, ends):
+    (tmp_path / "config.json").write_text('{"eos_token_id": 2}')
+    (tmp_path / "generation_config.json").write_text(text)
+    assert describe(open_model(save(decoders.plain(), tmp_path))).facts.decoder.end_tokens == ends
+
+
 def test_one_length_moves_those_that_depend_on_it(tmp_path):
     shapes = scenario(save(decoders.plain(), tmp_path), past=20, tokens=3).shapes
     assert shapes["attention_mask"] == [1, 23]

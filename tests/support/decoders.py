@@ -55,6 +55,25 @@ def plain(
     )
 
 
+def placed_by(name=""):
+    """Its positions come from this input, or count on from it if it is an offset.
+
+    With no name, they start at zero on each call, as in an export that was traced without a cache.
+    """
+    is_list = name and "offset" not in name
+    taken = f"int64[{'batch,tokens' if is_list else 1}] {name}," if name else ""
+    places = f"Identity({name})" if is_list else f"Add(counted, {name or 'zero'})"
+    return parse(
+        f"""g ({taken} {_IDS}, {_cache("past", "cached")})
+        => (float[batch,tokens,{WORDS}] logits, {_cache("present", "total")}) {{
+        size = Shape(input_ids)  count = Gather(size, unit)  counted = Range(zero, count, unit)
+        at = {places}  e = Gather(table, input_ids)  p = Gather(places, at)  ep = Add(e, p)
+        x = Unsqueeze(ep, one)  k = MatMul(x, mix0)  present = Concat<axis=2>(past, k)
+        {_attend("present", "a")}  {_logits(["a"])} }}""",
+        **_weights(),
+    )
+
+
 def grouped(packed=False, head_size=WIDTH, hidden=False):
     """As onnxruntime-genai writes one, with a free head size, which `hidden` keeps unknown."""
     cache = "float[batch,1,{},kv_cache_dim]".format

@@ -136,6 +136,30 @@ def test_the_prompt_and_a_step_are_profiled_apart(checked):
     assert found.step_bytes == pytest.approx(multiplied + 128 * found.cache_bytes_per_token, abs=64)
 
 
+@pytest.mark.parametrize("name", ["input_pos", "offset"])
+def test_positions_under_other_names_are_counted_on(tmp_path, name, monkeypatch):
+    report = ortdoctor.diagnose(save(decoders.placed_by(name), tmp_path), providers="cpu", budget=2)
+    assert report.generation.steps_agree
+    whole_text = save(decoders.placed_by(), tmp_path, "whole.onnx")
+    pasted = program(report, tmp_path, monkeypatch)
+    assert list(pasted["generate"](PROMPT, 20)) == decoders.greedy(whole_text, PROMPT, 20)
+
+
+def test_steps_that_disagree_with_the_whole_text_get_no_rate_and_no_loop(tmp_path, checked):
+    report = ortdoctor.diagnose(save(decoders.placed_by(), tmp_path), providers="cpu", budget=2)
+    assert (report.generation.steps_agree, report.generation.tokens_per_s) == (False, None)
+    page = render_page(report)
+    assert "do not give what one call on the whole text gives" in page
+    assert "def generate" not in session_code(report, SessionConfig()).python
+    assert [checked[form][1].generation.steps_agree for form in ("plain", "grouped")] == [True] * 2
+
+
+def test_a_short_context_leaves_room_for_the_steps(tmp_path):
+    (tmp_path / "config.json").write_text('{"n_positions": 128}')
+    found = ortdoctor.diagnose(save(decoders.plain(), tmp_path), providers="cpu", budget=2)
+    assert (found.generation.prompt_tokens, found.generation.tokens_per_s > 0) == (96, True)
+
+
 def test_grouped_attention_appends_in_place(checked):
     assert checked["grouped"][1].generation.shares_buffers
     assert not checked["plain"][1].generation.shares_buffers

@@ -3,7 +3,7 @@
     python -m tools.benchmarks.throughput [MODEL...]    # Files, or names from the corpus
 
 The grid is timed by a loop of its own. Its three best and the chosen set-up then take turns, so
-that neither a lucky timing nor the machine's drift decides.
+that neither a lucky timing nor the machine's drift decides. One that then misses the limit is out.
 """
 
 import os
@@ -31,7 +31,7 @@ from tools.benchmarks.processes import print_header, print_row
 from tools.corpus import CORPUS, corpus_model
 
 _BATCHES = (1, 2, 4, 8, 16, 32)
-_TURN_S, _ROUNDS, _FINALISTS = 0.3, 9, 3
+_TURN_S, _ROUNDS, _FINALISTS = 0.4, 15, 3
 _LIMIT_FACTOR = 1.5
 """Of the p95 of one caller at batch 1."""
 
@@ -79,9 +79,11 @@ def compare(model: Path, grid: Grid, limit_ms: float | None) -> None:
     fitting = [one for one, (_, p95) in grid.points.items() if p95 <= (limit_ms or p95)]
     rivals = sorted(fitting, key=lambda one: -grid.points[one][0])[:_FINALISTS]
     rounds = [{one: grid.time(one) for one in {chosen, *rivals}} for _ in range(_ROUNDS)]
+    p95s = {one: median(turn[one][1] for turn in rounds) for one in rounds[0]}
+    rivals = [one for one in rivals if p95s[one] <= (limit_ms or p95s[one])] or [chosen]
     shares = {one: median(turn[chosen][0] / turn[one][0] for turn in rounds) for one in rivals}
     best = min(shares, key=shares.__getitem__)
-    p95 = f"{median(turn[chosen][1] for turn in rounds):.3g} ms"
+    p95 = f"{p95s[chosen]:.3g} ms"
     print_row(model.stem, limit, tuple(chosen), tuple(best), f"{shares[best]:.2f}", p95)
 
 

@@ -8,6 +8,7 @@ from statistics import median
 from ortdoctor.comparing.statistics import speedup_of
 from ortdoctor.experiments.bench import Bench
 from ortdoctor.experiments.experiment import CannotCheck, Experiment, cost_s
+from ortdoctor.experiments.generation.agreement import steps_agree
 from ortdoctor.experiments.generation.loop import Loop, step_ms
 from ortdoctor.ort.process import OrtError
 from ortdoctor.ort.session import Session
@@ -63,7 +64,11 @@ def _time(bench: Bench, loop: Loop, provider: str, budget: Budget) -> Generation
             [main],
             of_encoder,
             loop.shares_buffers,
+            steps_agree=steps_agree(loop, session),
         )
+        if found.steps_agree is False:  # Such steps may do less work than the right ones.
+            found.tokens_per_s = main.tokens_per_s = None
+            return found
         with suppress(OrtError):  # The context has a limit that no file states.
             _add_points(found, loop, session, first, budget.share(0.8))
         found.points.sort(key=lambda point: point.tokens)
@@ -78,6 +83,9 @@ def _main_length(loop: Loop) -> int:
     is_chosen = loop.workload.token_counts(replace(first, pinned={}, shapes={})) == (cached, new)
     if is_chosen and not first.arrays and loop.decoder.follows_encoder:
         return SHORT_PROMPT
+    limit = loop.decoder.max_tokens
+    if is_chosen and not first.arrays and limit:  # Leave room for the steps.
+        return min(cached + new, max(limit - _STEPS, limit // 2))
     return cached + new
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .runtime import onnxruntime
 from .sessions import opened
-from .values import unpack
+from .values import pack, unpack
 
 
 class Wiring(TypedDict):
@@ -35,6 +35,8 @@ class Generated(TypedDict):
     """Of the first sequence."""
     shapes: dict[str, list[int]]
     """Of the first call's outputs."""
+    last_logits: Any
+    """Of the first sequence's last token, packed."""
 
 
 def generate(
@@ -59,7 +61,7 @@ def generate(
         room = [(0, total + steps - cached if at == axis else 0) for at in range(arrays[name].ndim)]
         resident[name] = value_of(np.pad(arrays[name], room), device, 0)
     shared = {output: name for output, name in wiring["fed_back"].items() if name in resident}
-    found = Generated(times_ms=[], tokens=[], shapes={})
+    found = Generated(times_ms=[], tokens=[], shapes={}, last_logits=None)
     for step in range(steps + 1):
         if step < 2:
             session = stepper if step else session
@@ -83,7 +85,8 @@ def generate(
         outputs = dict(zip(names, binding.get_outputs()))
         resident.update({onward[o]: outputs[o] for o in names if o in onward and o not in shared})
         logits = outputs[wiring["logits"]].numpy()
-        chosen = logits.reshape(len(logits), -1, logits.shape[-1])[:, -1].argmax(-1)
+        last = logits.reshape(len(logits), -1, logits.shape[-1])[:, -1]
+        chosen = last.argmax(-1)
         _advance(arrays, wiring, chosen % wiring["id_limit"], total + step)
         found["times_ms"].append((time.perf_counter() - began) * 1000)
         found["tokens"].append(int(chosen[0]))
@@ -91,6 +94,7 @@ def generate(
             found["shapes"] = {name: value.shape() for name, value in outputs.items()}
         elif sum(found["times_ms"][1:]) >= seconds * 1000:
             break
+    found["last_logits"] = pack(last[0])
     return found
 
 

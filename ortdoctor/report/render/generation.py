@@ -39,8 +39,17 @@ def _remarks(found: Generation, report: Report) -> Iterator[str]:
     decoder = report.model.decoder if report.model else None
     if decoder and decoder.follows_encoder and found.first_token_ms:
         yield "The first token's time leaves out the encoder's."
-    if not found.tokens_per_s:
+    if found.steps_agree is False:
+        yield (
+            "Steps on the cache do not give what one call on the whole text gives, so there are no "
+            "tokens a second and no loop to paste. Either the export fixed a length or a position, "
+            "or the model is called in a way that ortdoctor does not know. Compare a few steps "
+            "with the source framework."
+        )
+    elif decoder and not decoder.takes_steps:
         yield "This file takes only the prompt."
+    elif not found.tokens_per_s:
+        yield "The prompt fills the model's context, which leaves no room for a step."
     if any(run.software_device for run in report.runs if run.provider == found.provider):
         yield "The device is emulated, so these times do not stand for a GPU."
     if found.prompt_profile:

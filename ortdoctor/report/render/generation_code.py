@@ -42,6 +42,8 @@ def loop_plan(report: Report, file: str) -> LoopPlan | None:
     """None if the report's files cannot generate from token ids by themselves."""
     if not (report.model and report.model.decoder and report.measurements.scenarios):
         return None
+    if report.generation and report.generation.steps_agree is False:
+        return None
     model, scenario = report.model, report.measurements.scenarios[0]
     alone = PipelinePart(file, "prompt and steps", model.inputs, scenario.shapes, model.decoder)
     parts = report.pipelines[0].parts if report.pipelines else [alone]
