@@ -121,6 +121,8 @@ class _Inference:
             sizes = zip(shape[2:], node.attributes.get_ints("kernel_shape", []), strict=False)
             if any(isinstance(n, int) and n < window for n, window in sizes):
                 return [[*shape[:2], *[None] * len(shape[2:])]]
+        if is_op(node, "Squeeze") and shape_of(optional_operand(node, 1)) == [0]:
+            return [None]  # With an empty list of axes, onnx drops none, and ORT every axis of 1.
         if is_op(node, "Einsum"):  # onnx passes over its broadcasting.
             return [
                 found and [n if n != 1 else None for n in _numbers_only(found) or ()]

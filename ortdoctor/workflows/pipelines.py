@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ortdoctor.errors import OrtDoctorError
-from ortdoctor.experiments.generation.request import NEW_TOKENS, Arrays, taken_by, time_request
+from ortdoctor.experiments.generation.request import Arrays, taken_by, time_request
 from ortdoctor.model.caches import token_input
 from ortdoctor.model.describe import describe
 from ortdoctor.model.dimensions import fed_inputs
@@ -21,7 +21,7 @@ from ortdoctor.ort.process import WorkerError
 from ortdoctor.progress import Budget, Progress
 from ortdoctor.schema.generation import ModelPipeline, PipelinePart
 from ortdoctor.workflows.examine import started_worker
-from ortdoctor.workload.workload import Workload
+from ortdoctor.workload.workload import Case, Workload
 
 _BUDGET_SHARE = 0.3
 
@@ -108,19 +108,21 @@ def _study(
     for path in route.files:
         fed = WorkloadOptions(upstream=upstream.get(path, {}))
         workload = source if source and path == route.encoder else Workload(models[path], fed)
-        pipeline.parts.append(_part(route, path, workload, models[route.prompt]))
+        accepted = request.encoder_case if request and path == route.encoder else None
+        case = accepted or workload.cases[0]
+        pipeline.parts.append(_part(route, path, workload, case, models[route.prompt]))
     if request:
-        steps_ms = request.step_ms * (NEW_TOKENS - 1)
+        steps_ms = request.step_ms * (request.new_tokens - 1)
         times = {"encoder": request.encoder_ms, "prompt": request.prompt_ms, "steps": steps_ms}
         for part in pipeline.parts:
             part.ms = sum(times[role] for role in part.role.split(" and "))
-        pipeline.new_tokens, pipeline.tokens_per_s = NEW_TOKENS, 1000 / request.step_ms
+        pipeline.new_tokens, pipeline.tokens_per_s = request.new_tokens, 1000 / request.step_ms
         pipeline.first_token_ms = request.encoder_ms + request.prompt_ms
     return _Studied(pipeline, upstream, took_inputs)
 
 
-def _part(route: Route, path: Path, workload: Workload, prompt: Model) -> PipelinePart:
-    facts, shapes = workload.model.facts, workload.shapes(workload.cases[0])
+def _part(route: Route, path: Path, workload: Workload, case: Case, prompt: Model) -> PipelinePart:
+    facts, shapes = workload.model.facts, workload.shapes(case)
     part = PipelinePart(facts.name, "prompt and steps", facts.inputs, shapes, facts.decoder)
     if path == route.encoder:
         part.role, part.feeds = "encoder", encoder_feeds(facts, prompt.facts)

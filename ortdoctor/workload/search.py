@@ -23,6 +23,7 @@ _IMAGE_SIZES = (
 )
 _HEAD_SIZES = (128, 96, 256, 80, 32, 48, 16)
 _LENGTHS = (64, 256, 512, 1024, 16_000, 32, 16, 8)
+_SHORT_PAST = 15
 
 
 def nearest_runnable(
@@ -73,6 +74,7 @@ def _common_sizes(workload: Workload, case: Case) -> Iterator[Case]:
         yield _tuned(case, dict.fromkeys(_labels(workload, "length", "other"), length))
     for size in _HEAD_SIZES if workload.model.facts.decoder else (1,):
         yield _tuned(case, dict.fromkeys(_labels(workload, "channels"), size))
+    yield _tuned(case, dict.fromkeys(_labels(workload, "past"), _SHORT_PAST))
     yield _tuned(case, dict.fromkeys(_labels(workload, "batch"), 2))
     if any(usage.kind == "ids" for usage in workload.usages.values()):
         yield replace(case, id_limit=2)
@@ -83,6 +85,7 @@ def _hinted(workload: Workload, case: Case, message: str) -> Iterator[Case]:
     if limit := index_limit(message):
         yield replace(case, id_limit=limit)
         yield _tuned(case, {k: min(sizes[k], limit) for k in _labels(workload, "length")})
+        yield _tuned(case, {k: min(sizes[k], limit // 2) for k in _labels(workload, "past")})
     mismatches = list(size_mismatches(message))
     dimensions = workload.model.facts.free_dimensions
     # Changing the batch seldom mends anything but a batch that is baked in, so it comes last.

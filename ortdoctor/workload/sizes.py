@@ -108,7 +108,9 @@ def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDime
         case "length" if "audio" in kinds:
             streams = any(usage.kind == "state" for usage in usages.values())
             return _STREAMED_SAMPLES if streams else SAMPLE_RATE
-        case "length" if counts_new_tokens(model, dimension, kinds):
+        case "length" if has_growing_cache(model.facts) and counts_new_tokens(
+            model, dimension, kinds
+        ):
             return 1  # One step of decoding.
         case "length" if "ids" in kinds and "ConvTranspose" in model.facts.op_counts:
             return _SPOKEN_TOKENS  # Each token becomes thousands of samples.
@@ -119,11 +121,11 @@ def _default_size(model: Model, usages: Mapping[str, Usage], dimension: FreeDime
 
 def counts_new_tokens(model: Model, dimension: FreeDimension, kinds: Set[str]) -> bool:
     """`kinds` are those of the inputs that have the dimension."""
-    if dimension.role != "length" or not has_growing_cache(model.facts):
+    if dimension.role != "length":
         return False
     if decoder := model.facts.decoder:
         return any(axis.input in (decoder.tokens, *decoder.positions) for axis in dimension.axes)
-    return not kinds.isdisjoint({"ids", "positions"})
+    return has_growing_cache(model.facts) and not kinds.isdisjoint({"ids", "positions"})
 
 
 def _image_side(model: Model, dimension: FreeDimension, is_picture: bool) -> int:

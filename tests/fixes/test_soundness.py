@@ -3,10 +3,12 @@
 import sys
 
 import numpy as np
+import onnx_ir as ir
 import onnxruntime
 import pytest
 
 from ortdoctor import OrtDoctorError
+from ortdoctor.edit.inference import infer_shapes
 from tests.support.models import noise, parse
 from tests.support.rewriting import integers, rewrite, run
 from tests.support.traps import TRAPS, threshold_with_a_default
@@ -73,6 +75,12 @@ def test_a_fix_that_only_orts_optimizer_breaks_is_refused(fix):
     text = f"g (float[1,2,t] x) => (int64[3] y) {{ p = {pool} y = Shape (p) }}"
     outcome, _ = fix(parse(text, opset=15), rewrites=False, freeze=True, dims={"t": 1})
     assert outcome.status == "refused"
+
+
+def test_no_shape_is_claimed_where_onnx_and_ort_read_a_squeeze_differently():
+    text = "g (float[4,1] x) => (float[] y) <int64[0] none = {}> { y = Squeeze (x, none) }"
+    infer_shapes(model := ir.from_proto(parse(text, opset=18)))
+    assert model.graph.outputs[0].shape is None
 
 
 def test_a_weight_leaves_the_inputs_by_name_and_a_parameter_stays(fix):

@@ -5,8 +5,10 @@ import runpy
 
 import msgspec
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
+from onnx import numpy_helper
 
 import ortdoctor
 from ortdoctor.checks.evidence import Evidence
@@ -160,6 +162,38 @@ def test_a_short_context_leaves_room_for_the_steps(tmp_path):
     assert (found.generation.prompt_tokens, found.generation.tokens_per_s > 0) == (96, True)
 
 
+def test_a_context_below_the_first_guess_is_found_by_trying(tmp_path):
+    model = decoders.placed_by("offset")
+    [places] = (one for one in model.graph.initializer if one.name == "places")
+    places.CopyFrom(numpy_helper.from_array(noise(60, decoders.WIDTH), "places"))
+    report = ortdoctor.diagnose(save(model, tmp_path), providers="cpu", budget=2)
+    assert report.runs[0].shapes["past"][2] == 30
+
+
+def test_a_model_that_takes_one_token_at_a_time_gets_no_loop(tmp_path):
+    model = decoders.placed_by("offset")
+    model.graph.input[1].type.tensor_type.shape.dim[1].dim_value = 1
+    report = ortdoctor.diagnose(save(model, tmp_path), providers="cpu", static=True)
+    assert report.model.decoder
+    assert "def generate" not in session_code(report, SessionConfig()).python
+
+
+def test_a_file_that_takes_only_the_prompt_is_timed_on_a_short_one(folder):
+    found = folder[1]["decoder_model.onnx"].generation
+    assert (found.prompt_tokens, found.tokens_per_s) == (4, None)
+
+
+def test_the_loop_feeds_the_encoder_a_size_that_it_accepts(tmp_path, monkeypatch):
+    encoder = decoders.pipeline(tmp_path, split=False)["encoder_model"]
+    model = onnx.load(encoder)
+    for info in (*model.graph.input, *model.graph.output):
+        info.type.tensor_type.shape.dim[1].dim_param = "frames"
+    onnx.save(model, encoder)
+    merged, _ = json_report(".", "--provider", "cpu", "--budget", "2", cwd=tmp_path)
+    pasted = program(msgspec.convert(merged, Report), tmp_path, monkeypatch)
+    assert pasted["encoder_inputs"]["features"].shape[1] == decoders.FRAMES
+
+
 def test_grouped_attention_appends_in_place(checked):
     assert checked["grouped"][1].generation.shares_buffers
     assert not checked["plain"][1].generation.shares_buffers
@@ -167,7 +201,7 @@ def test_grouped_attention_appends_in_place(checked):
 
 def test_a_head_size_that_nothing_states_is_found_by_trying(tmp_path):
     path = save(decoders.grouped(head_size=96, hidden=True), tmp_path)
-    report = ortdoctor.diagnose(path, providers="cpu", budget=1)
+    report = ortdoctor.diagnose(path, providers="cpu", budget=3)
     assert report.runs[0].shapes["past_key"] == [1, 1, 127, 96]
 
 

@@ -19,7 +19,7 @@ from ortdoctor.workload.modes import RACED_PROMPT_TOKENS, with_tokens
 from ortdoctor.workload.search import nearest_runnable
 from ortdoctor.workload.workload import Case, Workload
 
-NEW_TOKENS = 64
+_NEW_TOKENS = 64
 _WARM_UP_STEPS = 2
 
 Arrays = dict[str, Any]
@@ -31,6 +31,9 @@ class Request(NamedTuple):
     step_ms: float
     upstream: dict[Path, Arrays]
     """For each decoder, the inputs that the earlier parts made."""
+    encoder_case: Case | None
+    """The one that it accepted."""
+    new_tokens: int
 
 
 def time_request(
@@ -41,7 +44,7 @@ def time_request(
     budget: Budget,
 ) -> Request:
     """`source` is the encoder's workload. Raises WorkerError."""
-    encoder_ms, encoded = 0.0, {}
+    encoder_ms, encoded, case = 0.0, {}, None
     if route.encoder and source:
         with Session(worker, route.encoder) as session:
             case, _ = nearest_runnable(source, source.cases[0], session, budget)
@@ -65,9 +68,10 @@ def time_request(
         feeds = {**steps.feeds(_prompt(steps)), **prompt}
         generate = partial(sessions[route.prompt].generate, feeds, 0, wiring)
         generate(_WARM_UP_STEPS, budget.left, sessions[route.steps])
-        times = generate(NEW_TOKENS - 1, budget.left, sessions[route.steps])["times_ms"]
+        count = min(_NEW_TOKENS, max(2, (decoder.max_tokens or 2 * _NEW_TOKENS) // 2))
+        times = generate(count - 1, budget.left, sessions[route.steps])["times_ms"]
     upstream = {route.prompt: encoded, route.steps: encoded | kept}
-    return Request(encoder_ms, times[0], fmean(times[1:]), upstream)
+    return Request(encoder_ms, times[0], fmean(times[1:]), upstream, case, count)
 
 
 def taken_by(model: Model, arrays: Arrays) -> Arrays:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ortdoctor.model.decoders import successor
 from ortdoctor.report.render.stand_ins import CSHARP_TYPES, Feed
-from ortdoctor.schema.generation import PipelinePart
+from ortdoctor.schema.generation import Generation, PipelinePart
 from ortdoctor.schema.model import Cache, Decoder
 from ortdoctor.schema.report import Report
 
@@ -52,7 +52,7 @@ def loop_plan(report: Report, file: str) -> LoopPlan | None:
     decoder, feeds = decoders[-1].decoder, _feeds(decoders)
     if not (decoder and decoder.logits and decoder.takes_steps):
         return None
-    if decoder.needs_first_call and len(decoders) == 1:
+    if len(decoders) == 1 and not _takes_prompts(decoder, decoders[0], report.generation):
         return None
     every = [*feeds.values(), *_feeds(parts[:1]).values()]
     if any(feed.dtype not in CSHARP_TYPES for feed in every) or not _takes_ids(decoder, feeds):
@@ -73,6 +73,12 @@ def loop_plan(report: Report, file: str) -> LoopPlan | None:
         list(_feeds([encoder]).values()) if encoder else others,
         types.get(decoder.logits, "float32"),
     )
+
+
+def _takes_prompts(decoder: Decoder, part: PipelinePart, found: Generation | None) -> bool:
+    shape = next(info.shape for info in part.inputs if info.name == decoder.tokens)
+    is_fixed = shape and isinstance(shape[-1], int)
+    return not (decoder.needs_first_call or is_fixed or (found and found.first_token_ms is None))
 
 
 def _feeds(parts: list[PipelinePart]) -> dict[str, Feed]:
