@@ -19,10 +19,10 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(items: Sequence[str], limit: int = 4) -> str:
+def listed(items: Sequence[str], limit: int = 4, rest: str = "more") -> str:
     """Join as "a, b and c", or as "a, b and 7 more"."""
     if len(items) > limit + 1:
-        items = [*items[:limit], f"{len(items) - limit:,} more"]
+        items = [*items[:limit], f"{len(items) - limit:,} {rest}"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 
@@ -38,7 +38,8 @@ def split_names(given: Iterable[str] | str | None) -> list[str]:
 
 def tallied(items: Iterable[str] | Mapping[str, int], limit: int = 4) -> str:
     """Join as "3 Conv and 1 Relu", the commonest first."""
-    return listed([f"{count:,} {item}" for item, count in Counter(items).most_common()], limit)
+    kinds = [f"{count:,} {item}" for item, count in Counter(items).most_common()]
+    return listed(kinds, limit, "other kinds")
 
 
 def size(byte_count: float) -> str:

@@ -34,6 +34,8 @@ def low_memory(evidence: Evidence) -> Iterator[Observation]:
         amount = f"about {size(needed)} at these sizes"
     state = f"{size(available)} of the machine's {size(total)} is available"
     remedy = Remedy("Close other programs, or use a smaller model or batch.")
+    if needed > total:
+        remedy = Remedy("Use a smaller model or batch, or a machine with more memory.")
     if needed > available:
         yield Observation(
             f"The model needs {amount}, and only {state}.",

@@ -91,6 +91,10 @@ def add_runtime_arguments(
 def add_session_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("sessions, as you deploy them").add_argument
     add("--threads", type=int, metavar="N", help="the threads of each session (default: ORT's)")
+    add_provider_option(add)
+
+
+def add_provider_option(add: Callable[..., object]) -> None:
     add(
         "--provider-option",
         action="append",

@@ -22,10 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", type=Path, help="join them to this model's graph")
     options.add_runtime_arguments(parser)
+    options.add_provider_option(parser.add_argument)
     add_output_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ortdoctor.workflows.arguments import provider_options_of
     from ortdoctor.workflows.triage import triage
 
     files = options.with_wildcards_expanded(arguments.files) or [STANDARD_INPUT]
@@ -34,9 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
     output = prepare_output(arguments, [subject], also_read=also_read)
     runtime = RuntimeOptions(**options.runtime_keywords(arguments))
     providers = tuple(map(parse_provider, options.provider_names(arguments)))
+    given = provider_options_of(arguments.provider_option, providers)
+    asked = Options(runtime, providers=providers, provider_options=given)
     if STANDARD_INPUT in files and sys.stdin.isatty():
         keys = "Ctrl+Z and Enter" if sys.platform == "win32" else "Ctrl+D"
         print(f"Paste the text. Then press {keys} on a new line.", file=sys.stderr)
     with terminal_progress() as progress:
-        report = triage(files, arguments.model, Options(runtime, providers=providers), progress)
+        report = triage(files, arguments.model, asked, progress)
     return output.deliver(report)

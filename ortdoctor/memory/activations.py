@@ -119,7 +119,13 @@ def _scores(node: Node, tensors: Mapping[str, Tensor]) -> int:
     return 4 * math.prod(query[:-1]) * (heads if len(query) == 3 else 1) * keys
 
 
+def _gates(node: Node, tensors: Mapping[str, Tensor]) -> int:
+    """The input's share of each gate, for all steps and directions at once."""
+    return 4 * math.prod((*_shape(tensors, node.input(0))[:2], *_shape(tensors, node.input(1))[:2]))
+
+
 _SCRATCH = {
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), _gates),
     **dict.fromkeys(("ConvInteger", "ConvTranspose"), _columns),
     **dict.fromkeys(("Attention", "QAttention", "GroupQueryAttention"), _scores),
 }

@@ -73,6 +73,10 @@ class SessionConfig(Record, omit_defaults=True):
         return msgspec.structs.replace(self, optimization=level, disabled_optimizers=names)
 
 
+MAKING_INPUTS = "making the inputs"
+"""The stage of a failure that is ortdoctor's own limit, and not the machine's."""
+
+
 class Failure(Record):
     stage: str
     """What was being done, such as "creating the session" or "the first run"."""

@@ -13,7 +13,7 @@ from ortdoctor.model.graph import Model
 from ortdoctor.options import WorkloadOptions
 from ortdoctor.ort.process import WorkerError
 from ortdoctor.ort.session import Feeds
-from ortdoctor.schema.measurement import Failure, Scenario
+from ortdoctor.schema.measurement import MAKING_INPUTS, Failure, Scenario
 from ortdoctor.schema.model import FreeDimension, TensorInfo
 from ortdoctor.words import counted, listed_names, quoted, size
 from ortdoctor.workload import given
@@ -182,7 +182,7 @@ class Workload:
         total = sum(math.prod(shapes[info.name]) * dtype_of(info).itemsize for info in made)
         if total > MAX_INPUT_BYTES:
             message = f"They would take {size(total)}, and the limit is {size(MAX_INPUT_BYTES)}."
-            raise WorkerError(Failure("making the inputs", "memory", message))
+            raise WorkerError(Failure(MAKING_INPUTS, "memory", message))
         random = np.random.default_rng(seed)
         feeds = {info.name: self._input(info, shapes[info.name], context, random) for info in made}
         return feeds | ({} if seed else self._from_upstream(case)) | dict(case.arrays)

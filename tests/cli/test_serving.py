@@ -110,3 +110,21 @@ def test_directml_gets_one_caller(tmp_path):
 
 def test_a_limit_may_carry_its_unit():
     assert [milliseconds(text) for text in ("50", "50ms", "50 MS", ".05s")] == [50] * 4
+
+
+@pytest.mark.parametrize("shape", ["seq,1,32", "3,32,32"])
+def test_steps_and_colours_are_not_counted_as_items(tmp_path, shape):
+    model = parse(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}")
+    assert diagnose(save(model, tmp_path), throughput=True, **QUICK).throughput.best.batch == 1
+
+
+def test_the_users_own_batch_is_a_candidate(tmp_path):
+    asked = {"shapes": {"x": [37, 32]}, "providers": "cpu", "budget": 4}
+    assert diagnose(layer(tmp_path), throughput=True, **asked).throughput.points[1].batch == 37
+
+
+def test_a_search_does_not_excuse_the_other_scenarios(tmp_path):
+    sizes = ("--dim", "batch=1", "--dim", "batch=400000")
+    flags = ("--provider", "cpu", "--budget", "4", "--throughput", "--max-latency", "1")
+    report = json_report(layer(tmp_path), *sizes, *flags, cwd=tmp_path, status=1)
+    assert any("in scenario 2" in one["message"] for one in report["findings"])

@@ -77,6 +77,13 @@ def test_a_fix_that_only_orts_optimizer_breaks_is_refused(fix):
     assert outcome.status == "refused"
 
 
+def test_onnxsim_does_not_pass_a_size_through_a_cast_to_bool(fix):
+    text = """g (float[n,6] x) => (int64[2] y) { s = Shape <start = 1> (x)
+        b = Cast <to = 9> (s)  i = Cast <to = 7> (b)  y = Concat <axis = 0> (i, s) }"""
+    _, result = fix(parse(text, opset=17), rewrites=False, simplify=True)
+    assert run(result, {"x": noise(2, 6)})["y"].tolist() == [1, 6]
+
+
 def test_no_shape_is_claimed_where_onnx_and_ort_read_a_squeeze_differently():
     text = "g (float[4,1] x) => (float[] y) <int64[0] none = {}> { y = Squeeze (x, none) }"
     infer_shapes(model := ir.from_proto(parse(text, opset=18)))

@@ -45,6 +45,12 @@ def test_a_size_that_the_graph_computes_is_followed_into_the_branch_that_is_take
     assert estimate(model, n=9).scenarios[0].activation_bytes < 9 * 9 * 4
 
 
+def test_a_recurrent_layer_holds_its_gates_for_all_steps(estimate):
+    text = "g (float[t,1,8] x) => (float[t,1,1,16] y) { y = LSTM<hidden_size = 16>(x, w, r) }"
+    [need] = estimate(parse(text, w=noise(1, 64, 8), r=noise(1, 64, 16)), t=1000).scenarios
+    assert need.activation_bytes == 4 * 1000 * (8 + 16 + 64)
+
+
 def test_a_size_that_the_data_decides_is_said_to_be_unknown(estimate):
     text = "g (float[n] x) => (int64[1,m] y) { y = NonZero(x) }"
     assert estimate(parse(text)).unsized_count == 1

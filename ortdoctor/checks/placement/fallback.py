@@ -17,6 +17,7 @@ from ortdoctor.checks.placement.cpu_nodes import (
 from ortdoctor.checks.registry import Observation, model_rule, rule
 from ortdoctor.checks.weighing import NEGLIGIBLE_SHARE
 from ortdoctor.model.graph import Model
+from ortdoctor.model.operator_kinds import CONTROL_FLOW
 from ortdoctor.placement.cures import is_heavy
 from ortdoctor.providers.registry import get_provider, provider_label
 from ortdoctor.releases import known_limits, release_text
@@ -38,6 +39,8 @@ def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
         if found.placement.partition_count:
             share = f"{len(found.nodes):,} of {counted(found.placement.node_count, 'node')}"
             message = f"{label} leaves {share} on the CPU: {found.operators()}."
+        elif found.placement.partition_count == 0 and _has_bodies(found):
+            message = f"{label} takes no part of the main graph, and leaves {found.operators()}."
         elif found.placement.partition_count == 0:
             message = f"{label} takes no part of the model, so all of it runs on the CPU."
         if any(node.reason == "unknown" for node in found.nodes) and not evidence.model:
@@ -46,6 +49,10 @@ def cpu_fallback(evidence: Evidence) -> Iterator[Observation]:
             advice = "The file holds a GPU session's copy nodes. Use the model it was saved from."
         remedies = _remedies(provider, found, evidence) or [Remedy(advice)]
         yield _observation(message, provider, found, remedies, evidence)
+
+
+def _has_bodies(found: Group) -> bool:
+    return any(node.op_type in CONTROL_FLOW for node in found.nodes)
 
 
 @rule("cpu-fallback")

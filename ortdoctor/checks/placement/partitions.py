@@ -1,6 +1,8 @@
 """A model that a provider compiles in many pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
 
 from ortdoctor.checks.evidence import Evidence
 from ortdoctor.checks.placement.cpu_nodes import MOST_HARMLESS_PARTITIONS, partition_remedies
@@ -32,7 +34,7 @@ def many_partitions(evidence: Evidence) -> Iterator[Observation]:
 
 def _of_placement(provider: str, placement: Placement, evidence: Evidence) -> Observation:
     count, first = placement.partition_count or 0, placement.splitters[:1]
-    remedies = partition_remedies(provider, placement, evidence)
+    remedies = _merging_remedies(provider, placement, evidence)
     what = "Replace those nodes" if first else "Replace the nodes that it declines"
     remedies = remedies or [Remedy(f"{what}, or move them out of the model. {_TIME_THE_CPU}")]
     return Observation(
@@ -49,18 +51,24 @@ def _of_placement(provider: str, placement: Placement, evidence: Evidence) -> Ob
     )
 
 
+def _merging_remedies(provider: str, placement: Placement, evidence: Evidence) -> list[Remedy]:
+    """A cure can move nodes to the provider, and yet cut it into more pieces."""
+    now = placement.partition_count or 0
+    cures = [cure for cure in placement.cures if (cure.partition_count or 0) <= now]
+    return partition_remedies(provider, replace(placement, cures=cures), evidence)
+
+
 def _of_log(provider: str, message: LogMessage, evidence: Evidence) -> Observation:
     """The model's own partitions explain a log only if they are as many."""
     values, count = message.values, int(message.values["found"])
     placement, remedies, details, cause = evidence.placement.get(provider), [], [], ""
     nodes: list[str] = []
     if placement and placement.partition_count == count:
-        remedies, splitters = partition_remedies(provider, placement, evidence), placement.splitters
+        remedies, splitters = _merging_remedies(provider, placement, evidence), placement.splitters
         nodes = [name for splitter in splitters for name in splitter.nodes]
         details, cause = _details(placement, remedies), "".join(map(_would_leave, splitters[:1]))
     elif placement and placement.partition_count is not None:
-        details = [_mismatch(provider, placement, count)]
-        cause, nodes = _likely_cause(placement, int(values["nodes"]) - int(values["supported"]))
+        cause, nodes = _mismatch(provider, placement, values)
     advice = (
         f"{_TIME_THE_CPU} Fixed shapes (`ortdoctor fix --freeze`) and a float model let the "
         "provider take more."
@@ -79,13 +87,18 @@ def _of_log(provider: str, message: LogMessage, evidence: Evidence) -> Observati
     )
 
 
-def _mismatch(provider: str, placement: Placement, logged: int) -> str:
-    start = f"The model gives {counted(placement.partition_count or 0, 'partition')} here"
+def _mismatch(
+    provider: str, placement: Placement, logged: Mapping[str, str]
+) -> tuple[str, list[str]]:
+    """Sentences with their leading space, and the nodes that they blame."""
+    start = f" The model gives {counted(placement.partition_count or 0, 'partition')} here"
     for cure in placement.cures:
-        if cure.kind == "option" and cure.partition_count == logged:
+        if cure.kind == "option" and cure.partition_count == int(logged["found"]):
             [word, *_] = option_words({provider: cure.options})
-            return f"{start}, and the logged number with `--provider-option {word}`. Give that."
-    return f"{start}, so that session differed. Give its `--ort` and `--provider-option`."
+            return f"{start}, and the logged number with `--provider-option {word}`. Give that.", []
+    cause, nodes = _likely_cause(placement, int(logged["nodes"]) - int(logged["supported"]))
+    ask = "Check that it ran this model, and give its `--ort` and `--provider-option`."
+    return f"{cause}{start}, so that session differed. {ask}", nodes
 
 
 def _likely_cause(placement: Placement, left: int) -> tuple[str, list[str]]:

@@ -33,20 +33,19 @@ def latency_limit(evidence: Evidence) -> Iterator[Observation]:
     if not (limit := evidence.options.max_latency_ms):
         return
     allowed = f"`--max-latency` allows {duration(limit)}"
-    if found := evidence.throughput:
-        if not found.best:
-            point = min(found.points, key=lambda point: point.p95_ms)
-            how = f"a batch of {point.batch:,} and {counted(point.threads, 'thread')}"
-            yield _missed(
-                f"No set-up on {provider_label(found.provider)} answers in time: the lowest p95 is "
-                f"{duration(point.p95_ms)}, with {how}, and {allowed}.",
-                found.provider,
-                evidence,
-            )
-        return
+    if (found := evidence.throughput) and not found.best:
+        point = min(found.points, key=lambda point: point.p95_ms)
+        how = f"a batch of {point.batch:,} and {counted(point.threads, 'thread')}"
+        yield _missed(
+            f"No set-up on {provider_label(found.provider)} answers in time: the lowest p95 is "
+            f"{duration(point.p95_ms)}, with {how}, and {allowed}.",
+            found.provider,
+            evidence,
+        )
     on_cpu = [run for run in evidence.runs if run.provider == "cpu"]
     for run in serving_runs(evidence):
-        if (p95_ms := run.p95_ms or 0) > limit:
+        was_searched = found and run not in on_cpu[1:]
+        if not was_searched and (p95_ms := run.p95_ms or 0) > limit:
             where = provider_label(run.provider)
             if len(on_cpu) > 1:
                 where += f" in scenario {on_cpu.index(run) + 1 if run in on_cpu else 1}"

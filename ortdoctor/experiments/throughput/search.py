@@ -62,12 +62,20 @@ class Search:
         self.cut_short = False
         """A set-up that might have won was left out for lack of time."""
 
-    def run(self, layouts: Sequence[tuple[int, int]], batches: range) -> ServingPoint | None:
-        """`layouts` are pairs of threads and callers, of which the first is timed in any case."""
+    def run(
+        self, layouts: Sequence[tuple[int, int]], batches: range, own_batch: int = 1
+    ) -> ServingPoint | None:
+        """`layouts` are pairs of threads and callers, of which the first is timed in any case.
+
+        `own_batch` is the user's, which a short search might not climb to.
+        """
         screening = self._budget.share(_SCREENING_SHARE)
         first, *others = (SetUp(batches[0], *layout) for layout in layouts)
         if not self._time(first):
             return None
+        if own_batch > first.batch:
+            expected_ms = self.points[first].median_ms * own_batch / first.batch
+            self._try(first._replace(batch=own_batch), expected_ms, screening.share(0.3))
         for set_up in others:
             self._try(set_up, self.points[first].median_ms * set_up.callers, screening)
         for _ in range(2):

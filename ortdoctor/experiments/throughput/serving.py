@@ -64,7 +64,7 @@ def _search(bench: Bench, like: Run, machine: Environment, budget: Budget) -> Th
             notes.append(f"{reason}, so a run is {counted(given, 'item')}.")
             batches = range(given, given + 1)
         search = Search(service.time, options.max_latency_ms, budget)
-        best = search.run(layouts, batches)
+        best = search.run(layouts, batches, given)
     if not search.points:
         raise CannotCheck(" ".join(notes))
     if search.cut_short:

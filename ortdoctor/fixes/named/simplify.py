@@ -14,13 +14,16 @@ from ortdoctor.edit.saving import embed, save_model
 from ortdoctor.fixes.fix import Applied, Draft, Option, named_fix
 from ortdoctor.model.dimensions import without_declared_shapes
 from ortdoctor.model.file import open_model
+from ortdoctor.model.operator_kinds import SHAPE_READERS
 from ortdoctor.model.randomness import is_random
 from ortdoctor.model.skeleton import Skeleton
-from ortdoctor.model.walk import all_graphs
+from ortdoctor.model.walk import all_graphs, all_nodes
 from ortdoctor.ort.worker.onnx_tools import simplify
 from ortdoctor.words import quoted
 
 _UNKNOWN_DOMAIN = "ortdoctor.unknown"
+_PASS_SIZES = ("Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Add", "Sub", "Mul", "Cast")
+_WIDE = (TensorProto.INT64, TensorProto.INT32, TensorProto.FLOAT, TensorProto.DOUBLE)
 
 
 @named_fix("simplify", "Run onnxsim", option=Option("simplify", "run onnxsim"))
@@ -35,11 +38,15 @@ def run_onnxsim(draft: Draft) -> Applied:
     folder = Path(tempfile.mkdtemp(dir=worker.scratch))
     given, result = folder / "given.onnx", folder / "simplified.onnx"
     shown = _with_ranks_only(source.proto, ranks)
+    _hide_narrowed_sizes(shown)
     defaults = _take_defaults(shown.graph, source.data_folder)
     save_model(Skeleton(shown, source.data_folder), given)
     run = worker.tools().remote(simplify, "running onnxsim", draft.job.timeout_s)
     run(str(given), str(result), is_random(source))
     file = open_model(result)
+    for node in all_nodes(file.proto.graph.node):
+        if (node.domain, node.op_type) == (_UNKNOWN_DOMAIN, "Cast"):
+            node.domain = ""
     _uncover_outputs(file.proto)
     file.proto.graph.initializer.extend(defaults)
     draft.skeleton = Skeleton(with_graph_of(source.proto, file.proto), file.data_folder)
@@ -66,9 +73,23 @@ def _with_ranks_only(proto: ModelProto, ranks: list[int | None]) -> ModelProto:
             name, info.name = info.name, f"{number}:{info.name}"
             cover = helper.make_node("Cover", [name], [info.name], domain=_UNKNOWN_DOMAIN, n=number)
             result.graph.node.append(cover)
-    if None in ranks:
-        result.opset_import.add(domain=_UNKNOWN_DOMAIN, version=1)
+    result.opset_import.add(domain=_UNKNOWN_DOMAIN, version=1)
     return result
+
+
+def _hide_narrowed_sizes(proto: ModelProto) -> None:
+    """onnx passes a size through any Cast unchanged, even through one to bool."""
+    sizes: set[str] = set()
+    for node in all_nodes(proto.graph.node):
+        follows = node.op_type in _PASS_SIZES and not sizes.isdisjoint(node.input)
+        if (
+            follows
+            and node.op_type == "Cast"
+            and helper.get_node_attr_value(node, "to") not in _WIDE
+        ):
+            node.domain = _UNKNOWN_DOMAIN
+        elif follows or node.op_type in SHAPE_READERS:
+            sizes.update(node.output)
 
 
 def _uncover_outputs(proto: ModelProto) -> None:

@@ -54,12 +54,12 @@ def plan_of(report: Report) -> Plan | None:
 def top_actions(report: Report) -> list[Plan | Finding]:
     """Errors, measured gains from the largest, and the other warnings. The plan is always one."""
     plan = plan_of(report)
-    # One rule often fires for each provider with the same cure, which is then one action.
+    # Findings that share a command, or a rule and no command, are one action.
     distinct: dict[object, Finding] = {}
     for finding in report.findings:
         remedy = finding.remedy or Remedy("")
         if (remedy.speedup or finding.severity != "note") and not (plan and plan.covers(finding)):
-            distinct.setdefault((finding.rule, tuple(remedy.command)), finding)
+            distinct.setdefault(tuple(remedy.command) or finding.rule, finding)
     errors = [finding for finding in distinct.values() if finding.severity == "error"]
     others = [finding for finding in distinct.values() if finding.severity != "error"]
     others.sort(key=lambda finding: -_ratio(finding))

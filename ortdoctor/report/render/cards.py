@@ -75,7 +75,7 @@ def _of_throughput(report: Report) -> list[Card]:
     card.figures.append(Figure(duration(best.p95_ms), "at p95"))
     card.remarks.append(f"On {provider_label(found.provider)} with {set_up_text(best)}.")
     if (ratio := best.items_per_s / found.points[0].items_per_s) >= _NOTABLE_RATIO:
-        card.remarks.append(f"That is {ratio:.2f}x one caller at batch {found.points[0].batch:,}.")
+        card.remarks.append(f"That is {ratio:.2f}x the rate with {set_up_text(found.points[0])}.")
     return [card]
 
 

@@ -108,7 +108,9 @@ def _causes(placement: Placement, node_ms: dict[str, float]) -> list[Cause]:
     for copy in placement.copies:
         if copy.node in by_node:
             by_node[copy.node].copies.append(copy)
-    return sorted(by_text.values(), key=lambda cause: (-cause.ms, -len(cause.copies)))
+    return sorted(
+        by_text.values(), key=lambda cause: (-cause.ms, -len(cause.copies), -cause.node_count)
+    )
 
 
 def reason_of(node: CpuNode) -> str:

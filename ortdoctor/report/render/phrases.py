@@ -15,7 +15,7 @@ from ortdoctor.schema.base import Dimension, Shapes
 from ortdoctor.schema.environment import Adapter, Environment, ProviderStatus
 from ortdoctor.schema.finding import SEVERITIES, Finding
 from ortdoctor.schema.fix import FixOutcome, FixStep, Proof
-from ortdoctor.schema.measurement import Deployment, Failure, Speedup
+from ortdoctor.schema.measurement import MAKING_INPUTS, Deployment, Failure, Speedup
 from ortdoctor.schema.placement import Cure, ReleasePlacement
 from ortdoctor.schema.report import Report
 from ortdoctor.words import (
@@ -143,6 +143,8 @@ def written_fix(report: Report) -> FixOutcome | None:
 
 
 def failure_text(failure: Failure) -> str:
+    if failure.stage == MAKING_INPUTS:
+        return "Not run, as the inputs are too large to make"
     return f"{_FAILED[failure.kind]} during {failure.stage}"
 
 

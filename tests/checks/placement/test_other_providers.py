@@ -5,7 +5,7 @@ import pytest
 from ortdoctor import diagnose
 from ortdoctor.checks.judge import judge
 from tests.support.commands import ortdoctor
-from tests.support.models import save
+from tests.support.models import noise, parse, save
 from tests.support.placement import FAILS_ON_WEBGPU, RUNS_ON_WEBGPU, reflecting, reviewed, tiny
 
 LOG = (
@@ -86,3 +86,36 @@ def test_the_model_explains_a_log_only_if_it_gives_the_same_count(logged, tmp_pa
     [found] = [f for f in json.loads(done.stdout)["findings"] if f["rule"] == "many-partitions"]
     assert ("If it took 4 Pad" in found["message"]) == (logged == 5)
     assert found["nodes"] == ["pad0", "pad1", "pad2", "pad3"]
+
+
+def test_triage_asks_for_the_option_that_explains_a_log_and_takes_it(tmp_path):
+    def message(*flags):
+        done = ortdoctor("triage", "log", "--model", "model.onnx", "--json", *flags, cwd=tmp_path)
+        [found] = [f for f in json.loads(done.stdout)["findings"] if f["rule"] == "many-partitions"]
+        return found["message"]
+
+    # Both formats decline Atan, and only NeuralNetwork declines the Pads.
+    model = reflecting(5)
+    for node in model.graph.node[3:10:2]:
+        node.op_type = "Atan"
+        del node.input[1:], node.attribute[:]
+    save(model, tmp_path)
+    (tmp_path / "log").write_text(LOG.format(5), "utf-8")
+    option = "coreml.ModelFormat=MLProgram"
+    assert f"`--provider-option {option}`" in message()
+    assert "If it took 4 Atan" in message("--provider-option", option)
+
+
+def test_a_format_that_makes_more_partitions_is_no_cure_for_them(tmp_path, shared_worker):
+    # NeuralNetwork declines ConvTranspose too, which leaves it one long stretch on the CPU.
+    kinds = enumerate(["Conv"] * 4 + ["ConvTranspose"] * 4)
+    layers = " ".join(f"a{n} = Atan(t{n}) t{n + 1} = {kind}(a{n}, kernel)" for n, kind in kinds)
+    body = f"t0 = Relu(x) {layers} y = Atan(t8)"
+    text = f"g (float[1,4,8,8] x) => (float[1,4,8,8] y) {{ {body} }}"
+    evidence = reviewed(
+        parse(text, kernel=noise(4, 4, 1, 1)), tmp_path, shared_worker, providers=("coreml",)
+    )
+    placement = evidence.placement["coreml"]
+    assert any(cure.partition_count > placement.partition_count for cure in placement.cures)
+    [found] = [finding for finding in judge(evidence) if finding.rule == "many-partitions"]
+    assert "MLProgram" not in found.remedy.advice
