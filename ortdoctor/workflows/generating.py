@@ -10,7 +10,6 @@ from ortdoctor.schema.measurement import Run
 from ortdoctor.workflows.scheduler import Scheduler
 
 _TIMING_SHARE = 0.4
-_PROFILING_SHARE = 0.5
 
 
 def with_generation(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> Evidence:
@@ -20,7 +19,8 @@ def with_generation(evidence: Evidence, bench: Bench, scheduler: Scheduler) -> E
     if timed.first_token_ms is None and not evidence.pipelines:
         reason = "This file takes no prompt. Check its folder, with the file that does."
         scheduler.skip("The time to the first token", reason)
-    profiled = scheduler.run(profile_phases(bench, evidence.runs[0], timed), _PROFILING_SHARE)
+    # It may take all that is left: what follows would not fit on such a model either.
+    profiled = scheduler.run(profile_phases(bench, evidence.runs[0], timed))
     return replace(evidence, generation=profiled or timed)
 
 
