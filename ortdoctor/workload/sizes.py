@@ -125,7 +125,7 @@ def counts_new_tokens(model: Model, dimension: FreeDimension, kinds: Set[str]) -
         return False
     if decoder := model.facts.decoder:
         return any(axis.input in (decoder.tokens, *decoder.positions) for axis in dimension.axes)
-    return has_growing_cache(model.facts) and not kinds.isdisjoint({"ids", "positions"})
+    return not kinds.isdisjoint({"ids", "positions"})
 
 
 def _image_side(model: Model, dimension: FreeDimension, is_picture: bool) -> int:

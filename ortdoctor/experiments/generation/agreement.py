@@ -8,7 +8,6 @@ from ortdoctor.model.operator_kinds import DYNAMIC_QUANTIZERS
 from ortdoctor.ort.process import OrtError
 from ortdoctor.ort.session import Session
 from ortdoctor.ort.worker.values import unpack
-from ortdoctor.workload.modes import with_tokens
 
 _PROMPT, _STEPS, _SECONDS = 3, 4, 5
 _ALLOWED = 0.2
@@ -18,20 +17,18 @@ _ALLOWED = 0.2
 def steps_agree(loop: Loop, session: Session) -> bool | None:
     """None where one call on the whole text cannot be made, or may rightly differ."""
     workload, decoder = loop.workload, loop.decoder
-    counts = (_PROMPT, _PROMPT + _STEPS)
-    short, whole = (with_tokens(workload, workload.cases[0], cached=0, new=n) for n in counts)
+    short, whole = loop.made_up_prompt(_PROMPT), loop.made_up_prompt(_PROMPT + _STEPS)
     if (
-        not decoder.takes_steps
-        or decoder.needs_first_call
-        or [workload.token_counts(case) for case in (short, whole)] != [(0, n) for n in counts]
+        not (short and whole and decoder.takes_steps)
         or len(workload.shapes(whole)[decoder.tokens]) != 2
-        or any(node.op_type in DYNAMIC_QUANTIZERS for _, node in workload.model.graph.walk())
+        or any(op_type in workload.model.facts.op_counts for op_type in DYNAMIC_QUANTIZERS)
     ):
         return None
-    feeds, shapes, wiring = dict(workload.feeds(whole)), workload.shapes(short), loop.wiring
+    feeds, wiring = dict(workload.feeds(whole)), loop.wiring
+    # What does not grow with the text, such as the encoder's states, must be the same in both.
     start = {
-        name: value if np.shape(value) == tuple(shapes[name]) else workload.feeds(short)[name]
-        for name, value in feeds.items()
+        name: feeds[name] if np.shape(feeds[name]) == np.shape(value) else value
+        for name, value in workload.feeds(short).items()
     }
     try:
         stepped = session.generate(start, 0, wiring, _STEPS, _SECONDS)

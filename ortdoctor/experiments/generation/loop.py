@@ -42,10 +42,15 @@ class Loop:
 
     def prompt(self, tokens: int) -> Case | None:
         """The user's own, if it is that long. None if the model takes no such prompt."""
-        workload, first = self.workload, self.workload.cases[0]
-        made = with_tokens(workload, first, cached=0, new=tokens)
-        cases = () if self.decoder.needs_first_call else (first, made)
-        return next((case for case in cases if workload.token_counts(case) == (0, tokens)), None)
+        return self._as_prompt(self.workload.cases[0], tokens) or self.made_up_prompt(tokens)
+
+    def made_up_prompt(self, tokens: int) -> Case | None:
+        made = with_tokens(self.workload, self.workload.cases[0], cached=0, new=tokens)
+        return self._as_prompt(made, tokens)
+
+    def _as_prompt(self, case: Case, tokens: int) -> Case | None:
+        fits = not self.decoder.needs_first_call and self.workload.token_counts(case) == (0, tokens)
+        return case if fits else None
 
     def step(self, context: int) -> Case:
         """A step that ends with so many tokens in the cache."""

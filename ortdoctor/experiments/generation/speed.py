@@ -81,10 +81,11 @@ def _main_length(loop: Loop) -> int:
     first = loop.workload.cases[0]
     cached, new = loop.workload.token_counts(first)
     is_chosen = loop.workload.token_counts(replace(first, pinned={}, shapes={})) == (cached, new)
-    if is_chosen and not first.arrays and loop.decoder.follows_encoder:
+    if first.arrays or not is_chosen:
+        return cached + new
+    if loop.decoder.follows_encoder:
         return SHORT_PROMPT
-    limit = loop.decoder.max_tokens
-    if is_chosen and not first.arrays and limit:  # Leave room for the steps.
+    if limit := loop.decoder.max_tokens:  # Leave room for the steps.
         return min(cached + new, max(limit - _STEPS, limit // 2))
     return cached + new
 

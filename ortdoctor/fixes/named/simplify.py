@@ -44,9 +44,7 @@ def run_onnxsim(draft: Draft) -> Applied:
     run = worker.tools().remote(simplify, "running onnxsim", draft.job.timeout_s)
     run(str(given), str(result), is_random(source))
     file = open_model(result)
-    for node in all_nodes(file.proto.graph.node):
-        if (node.domain, node.op_type) == (_UNKNOWN_DOMAIN, "Cast"):
-            node.domain = ""
+    _restore_casts(file.proto)
     _uncover_outputs(file.proto)
     file.proto.graph.initializer.extend(defaults)
     draft.skeleton = Skeleton(with_graph_of(source.proto, file.proto), file.data_folder)
@@ -90,6 +88,12 @@ def _hide_narrowed_sizes(proto: ModelProto) -> None:
             node.domain = _UNKNOWN_DOMAIN
         elif follows or node.op_type in SHAPE_READERS:
             sizes.update(node.output)
+
+
+def _restore_casts(proto: ModelProto) -> None:
+    for node in all_nodes(proto.graph.node):
+        if (node.domain, node.op_type) == (_UNKNOWN_DOMAIN, "Cast"):
+            node.domain = ""
 
 
 def _uncover_outputs(proto: ModelProto) -> None:
